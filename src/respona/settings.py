@@ -1,0 +1,71 @@
+"""What every fit's settings and estimator have in common."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from respona.errors import UserError, listed
+
+Progress = Callable[[str, int, int], None]  # what is being done, how much of it is done, and of how much
+
+
+def no_progress(task: str, done: int, total: int) -> None:
+    """The default `Progress`: estimators print nothing."""
+
+
+class Settings(BaseModel):
+    """One schema serves Python, the command line and run.json."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    seed: int = Field(0, ge=0, lt=2**32, description="Seed of every random choice.")
+
+    @classmethod
+    def parse(cls, values: dict[str, Any]) -> Self:
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            message = explain(error)
+            if values.keys() - cls.model_fields:
+                message += f" The settings are {listed(cls.model_fields)}."
+            raise UserError(message) from None
+
+
+def explain(error: ValidationError) -> str:
+    """pydantic's findings, in a sentence each."""
+    sentences = []
+    for problem in error.errors():
+        finding = problem["msg"].removeprefix("Value error, ").rstrip(".")
+        given = "" if problem["type"] == "missing" else f" = {problem['input']!r}"
+        sentences.append(f"{problem['loc'][0]}{given}: {finding}." if problem["loc"] else f"{finding}.")
+    return " ".join(sentences)
+
+
+SettingsType = TypeVar("SettingsType", bound=Settings)
+
+
+class Estimator(Generic[SettingsType]):
+    """Holds settings in scikit-learn's manner, without the second that importing it takes."""
+
+    schema: ClassVar[type[Any]]
+
+    def __init__(self, **settings: Any) -> None:
+        self._given: dict[str, Any] = {}
+        self.set_params(**settings)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return self.settings.model_dump() | self._given
+
+    def set_params(self, **settings: Any) -> Self:
+        self.settings: SettingsType = self.schema.parse(self._given | settings)
+        self._given |= settings
+        return self
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self._given.items())})"
+
+    def __getattr__(self, name: str) -> Any:
+        if name.endswith("_") and not name.startswith("_") and "result_" not in vars(self):
+            raise AttributeError(f"{type(self).__name__} has no results yet. Call fit first.")
+        raise AttributeError(f"{type(self).__name__} has no attribute {name!r}.")

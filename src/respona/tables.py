@@ -1,0 +1,152 @@
+"""Delimited text tables, read as people save them and written so that text stays text."""
+
+import csv
+import gzip
+import re
+import warnings
+import zlib
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import pandas as pd
+
+from respona.errors import UserError, about, listed
+
+SEPARATORS = (";", "\t", ",", "|", " ")
+HEADER_WITHIN = 100  # lines
+_FORMULA_START = tuple("=+-@\t\r")
+_PLAIN_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
+
+
+def column_key(name: object) -> str:
+    """A column's name without letter case, stray spaces, or a unit of seconds."""
+    return re.sub(r"\s*[(\[](s|sec|seconds)[)\]]$", "", str(name).strip().lower())
+
+
+def read_table(path: Path, numbers: Sequence[str], labels: Sequence[str] = ()) -> pd.DataFrame:
+    """A table that has these columns, named by `column_key`.
+
+    `numbers` become finite floats and all other columns categorical text. Empty rows are not counted.
+    """
+    if not path.is_file():
+        raise UserError(f"{path} {'is not a file' if path.exists() else 'does not exist'}. Check the path.")
+    required = [*labels, *numbers]
+    with about(path):
+        try:
+            table, separator = _parse(path, required, numbers)
+        except (UnicodeError, OSError, EOFError, zlib.error, csv.Error) as error:
+            raise UserError(f"Cannot be read as a table ({error}). Save it as UTF-8 CSV.") from None
+        except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
+            raise UserError(
+                f"The rows do not match the header ({str(error).strip()}). Give every column a name, "
+                "and quote any value that holds the separator."
+            ) from None
+        for name in table.columns.difference(numbers):
+            table[name] = table[name].map(lambda text: text.strip() or None, na_action="ignore")
+        table = table[~(table.isna() | table.eq("")).all(axis=1)].reset_index(drop=True)
+        if table.empty:
+            raise UserError("The table has a header but no rows. Check the export.")
+        for name in numbers:
+            table[name] = _to_numbers(table[name], separator)
+    return table
+
+
+def _open(path: Path) -> IO[str]:
+    return (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig")
+
+
+def _parse(path: Path, required: Sequence[str], numbers: Sequence[str]) -> tuple[pd.DataFrame, str]:
+    with _open(path) as file:
+        above, separator, names = _find_header(list(islice(file, HEADER_WITHIN)), required)
+    with _open(path) as file, warnings.catch_warnings():
+        warnings.simplefilter("error", pd.errors.ParserWarning)  # pandas would cut long rows short
+        warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # _to_numbers deals with mixed columns
+        for _ in range(above + 1):
+            file.readline()
+        return pd.read_csv(
+            file,
+            sep=r"\s+" if separator == " " else separator,
+            names=names,
+            index_col=False,
+            dtype={name: "category" for name in names if name not in numbers},
+            skipinitialspace=True,
+            keep_default_na=False,  # a unit may be called NA
+            na_values=[""],
+        ), separator
+
+
+def _find_header(lines: list[str], required: Sequence[str]) -> tuple[int, str, list[str]]:
+    """The number of lines above the header, its separator, and its names."""
+    closest: tuple[tuple[int, int], list[str]] = ((-1, 0), [])
+    for above, line in enumerate(lines):
+        for separator in SEPARATORS:
+            cells = next(csv.reader([line.strip(" \n")], delimiter=separator, skipinitialspace=True), [])
+            names = [column_key(cell) for cell in cells]
+            found = sum(name in names for name in required)
+            # Spaces also part the words of a title, so they count only where numbers follow in step.
+            if separator == " " and not _is_spaced_header(line, lines[above + 1 :]):
+                continue
+            if found == len(required):
+                if twice := sorted({name for name in required if names.count(name) > 1}):
+                    raise UserError(f"The column {listed(twice)} appears twice. Rename or remove one.")
+                unique = [n if n and n not in names[:i] else f"column {i + 1}" for i, n in enumerate(names)]
+                return above, separator, unique
+            if (
+                any(names)
+                and (rank := (found, len(names) if found else len(names) - 100 * above)) > closest[0]
+            ):
+                closest = rank, names
+    if not closest[1]:
+        raise UserError(f"The file is empty. It needs the columns {listed(required)}.")
+    missing = [name for name in required if name not in closest[1]]
+    raise UserError(
+        f"There is no column {listed(missing)}; the header seems to hold {listed(closest[1])}. "
+        f"Name the columns {listed(required)}, with times in seconds."
+    )
+
+
+def _is_spaced_header(line: str, below: list[str]) -> bool:
+    first_row = next((row for row in below if row.strip()), "")
+    return (
+        not set(line) & set(SEPARATORS[:-1])
+        and len(first_row.split()) == len(line.split())
+        and any(cell[-1].isdigit() for cell in first_row.split())
+    )
+
+
+def _to_numbers(column: pd.Series, separator: str) -> np.ndarray:
+    values = column
+    if column.dtype.kind not in "iuf":
+        text = column.astype(str).str.strip()
+        # With a point anywhere in the column, or between quotes in a CSV, a comma may group thousands.
+        if not text.str.contains(".", regex=False).any() and (
+            separator != "," or text.str.contains(r",(?:\d{1,2}|\d{4,})$|^0,").any()
+        ):
+            text = text.str.replace(",", ".")
+        values = pd.to_numeric(text, errors="coerce")
+    numbers = values.to_numpy(float)
+    if len(bad := np.flatnonzero(~np.isfinite(numbers))):
+        held = "nothing" if pd.isna(column.iloc[bad[0]]) else listed([column.iloc[bad[0]]])
+        raise UserError(
+            f"Column {column.name!r} holds {held} in row {bad[0] + 1} below the header, where a number "
+            f"such as 12.5 belongs ({len(bad):,} such in all). Correct or remove those rows."
+        )
+    return numbers
+
+
+def write_table(table: pd.DataFrame, path: Path) -> None:
+    """A CSV in which text that a spreadsheet would run as a formula has a leading apostrophe."""
+    safe = table.copy(deep=False)
+    for name, column in table.items():
+        if column.dtype.kind == "O":
+            safe[name] = column.astype("category").map(_inert, na_action="ignore")
+        elif column.dtype == np.float64:
+            safe[name] = column.round(9)
+    safe.to_csv(path, index=False)
+
+
+def _inert(text: str) -> str:
+    return f"'{text}" if text.startswith(_FORMULA_START) and not _PLAIN_NUMBER.fullmatch(text) else text
