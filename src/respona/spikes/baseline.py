@@ -1,0 +1,103 @@
+"""The baseline log rate: blocks vary about the unit's level, and neighbours may resemble each other.
+
+The prior is a first-order autoregression, whose spread and correlation are chosen by evidence.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from respona.compiled import compiled
+
+_SPREADS = np.geomspace(0.01, 3, 20)  # standard deviation, in log rate
+_CORRELATIONS = np.array([0, 0.5, 0.8, 0.95, 0.99])
+
+
+@dataclass(frozen=True)
+class Baseline:
+    level: float
+    offsets: np.ndarray  # (blocks,)
+    spread: float = 0.3
+    correlation: float = 0.0
+
+    @property
+    def log_rates(self) -> np.ndarray:
+        return self.level + self.offsets
+
+    def from_neighbours(self) -> np.ndarray:
+        """Each block's log rate as the blocks on either side predict it."""
+        padded = np.pad(self.offsets, 1, mode="reflect")
+        return self.level + (padded[:-2] + padded[2:]) * self.correlation / (1 + self.correlation**2)
+
+    def toward(self, target: "Baseline", share: float) -> "Baseline":
+        level = self.level + share * (target.level - self.level)
+        return replace(target, level=level, offsets=self.offsets + share * (target.offsets - self.offsets))
+
+    def relearned(self, counts: np.ndarray, expected: np.ndarray) -> "Baseline":
+        """With the prior that each block's spike count, and the count now expected, support."""
+        evidence = _evidence(expected * self.offsets + counts - expected, expected, _SPREADS, _CORRELATIONS)
+        weights = np.exp(evidence - evidence.max())
+        weights /= weights.sum()
+        # Means, not the best pair, so that the fit cannot flip between two neighbours for ever.
+        spread = np.exp(weights.sum(axis=1) @ np.log(_SPREADS))
+        return replace(self, spread=spread, correlation=weights.sum(axis=0) @ _CORRELATIONS)
+
+    def eliminate(
+        self, counts: np.ndarray, expected: np.ndarray, shared: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, Callable[[np.ndarray], "Baseline"]]:
+        """Take the baseline out of a Newton step that it shares with the kernels.
+
+        `shared` is the (blocks, kernel values) cross information. Returns what the kernels' score and
+        information lose to the baseline, and the function from the kernels' step to the new baseline.
+        """
+        innovation = self.spread**2 * (1 - self.correlation**2)
+        diagonal = expected + (1 + self.correlation**2) / innovation
+        diagonal[[0, -1]] -= self.correlation**2 / innovation
+        columns = np.column_stack([shared, expected, counts - expected + expected * self.log_rates])
+        solved = _solve_tridiagonal(diagonal, -self.correlation / innovation, columns.copy())
+        by_offsets = columns.T @ solved
+        with_level = columns.sum(axis=0) - by_offsets[-2]
+        lost = by_offsets[:, :-2] + np.outer(with_level, with_level[:-2]) / with_level[-2]
+
+        def after(step: np.ndarray) -> Baseline:
+            level = (with_level[-1] - with_level[:-2] @ step) / with_level[-2]
+            return replace(self, level=level, offsets=solved @ np.append(-step, (-level, 1)))
+
+        return lost[-1] - self.log_rates @ shared, lost[:-2], after
+
+
+@compiled
+def _solve_tridiagonal(diagonal: np.ndarray, beside: float, columns: np.ndarray) -> np.ndarray:
+    """In place. SciPy's banded solvers hold the GIL, and take longer to import than a whole fit."""
+    for row in range(1, len(diagonal)):
+        ratio = beside / diagonal[row - 1]
+        diagonal[row] -= ratio * beside
+        for column in range(columns.shape[1]):
+            columns[row, column] -= ratio * columns[row - 1, column]
+    for row in range(len(diagonal) - 1, -1, -1):
+        for column in range(columns.shape[1]):
+            known = beside * columns[row + 1, column] if row + 1 < len(diagonal) else 0.0
+            columns[row, column] = (columns[row, column] - known) / diagonal[row]
+    return columns
+
+
+@compiled
+def _evidence(
+    linear: np.ndarray, information: np.ndarray, spreads: np.ndarray, correlations: np.ndarray
+) -> np.ndarray:
+    """Log evidence of each spread and correlation, by a Kalman filter on the quadratic log likelihood."""
+    evidence = np.zeros((len(spreads), len(correlations)))
+    for row, spread in enumerate(spreads):
+        for column, correlation in enumerate(correlations):
+            mean, variance = 0.0, spread**2
+            for block in range(len(linear)):
+                residual, shrink = (
+                    linear[block] - information[block] * mean,
+                    1 + variance * information[block],
+                )
+                at_mean = mean * (linear[block] + residual)
+                evidence[row, column] += (at_mean + variance * residual**2 / shrink - np.log(shrink)) / 2
+                mean = correlation * (mean + variance * residual / shrink)
+                variance = correlation**2 * variance / shrink + (1 - correlation**2) * spread**2
+    return evidence
