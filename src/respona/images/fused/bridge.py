@@ -1,0 +1,46 @@
+"""From tensors to the compiled kernels: which tensors qualify, their memory, and threads over the batch."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from respona.images.fused.vectors import LANES
+
+
+def is_fusable(maps: Tensor) -> bool:
+    """Whether the kernels take these (batch, channels, height, width) maps."""
+    return maps.is_cpu and maps.dtype in (torch.float32, torch.bfloat16) and maps.shape[1] % LANES == 0
+
+
+def memory(tensor: Tensor) -> np.ndarray:
+    """The tensor as a C-ordered array, shared where it is contiguous. NumPy has no bfloat16, so that is int16."""
+    tensor = tensor.detach().contiguous()
+    return (tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
+
+
+def pixels(maps: Tensor) -> np.ndarray:
+    """Maps as (batch, height, width, channels), shared where they are channels-last."""
+    return memory(maps.permute(0, 2, 3, 1))
+
+
+def empty_maps(like: Tensor) -> Tensor:
+    return torch.empty_like(like, memory_format=torch.channels_last)
+
+
+@cache
+def _helpers() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor()
+
+
+def over_batch(kernel: Callable[..., Any], batched: list[np.ndarray], *shared: Any) -> list[Any]:
+    """`kernel(*parts of batched, *shared)` for one part of the batch on each of PyTorch's threads."""
+    size = len(batched[0])
+    step = max(1, -(-size // torch.get_num_threads()))
+    first, *others = ([array[at : at + step] for array in batched] for at in range(0, max(size, 1), step))
+    waiting = [_helpers().submit(kernel, *part, *shared) for part in others]
+    return [kernel(*first, *shared), *(future.result() for future in waiting)]
