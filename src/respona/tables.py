@@ -29,7 +29,7 @@ def column_key(name: object) -> str:
 def read_table(path: Path, numbers: Sequence[str], labels: Sequence[str] = ()) -> pd.DataFrame:
     """A table that has these columns, named by `column_key`.
 
-    `numbers` become finite floats and all other columns categorical text. Empty rows are not counted.
+    `numbers` become finite floats and all other columns text. Empty rows are not counted.
     """
     if not path.is_file():
         raise UserError(f"{path} {'is not a file' if path.exists() else 'does not exist'}. Check the path.")
@@ -45,8 +45,8 @@ def read_table(path: Path, numbers: Sequence[str], labels: Sequence[str] = ()) -
                 "and quote any value that holds the separator."
             ) from None
         for name in table.columns.difference(numbers):
-            table[name] = table[name].map(lambda text: text.strip() or None, na_action="ignore")
-        table = table[~(table.isna() | table.eq("")).all(axis=1)].reset_index(drop=True)
+            table[name] = table[name].astype("category").map(lambda text: text.strip() or None, na_action="ignore")
+        table = table.dropna(how="all", ignore_index=True)
         if table.empty:
             raise UserError("The table has a header but no rows. Check the export.")
         for name in numbers:
@@ -71,7 +71,7 @@ def _parse(path: Path, required: Sequence[str], numbers: Sequence[str]) -> tuple
             sep=r"\s+" if separator == " " else separator,
             names=names,
             index_col=False,
-            dtype={name: "category" for name in names if name not in numbers},
+            dtype={name: object for name in names if name not in numbers},  # as a category, 007 would become 7
             skipinitialspace=True,
             keep_default_na=False,  # a unit may be called NA
             na_values=[""],
@@ -94,10 +94,7 @@ def _find_header(lines: list[str], required: Sequence[str]) -> tuple[int, str, l
                     raise UserError(f"The column {listed(twice)} appears twice. Rename or remove one.")
                 unique = [n if n and n not in names[:i] else f"column {i + 1}" for i, n in enumerate(names)]
                 return above, separator, unique
-            if (
-                any(names)
-                and (rank := (found, len(names) if found else len(names) - 100 * above)) > closest[0]
-            ):
+            if any(names) and (rank := (found, len(names) if found else len(names) - 100 * above)) > closest[0]:
                 closest = rank, names
     if not closest[1]:
         raise UserError(f"The file is empty. It needs the columns {listed(required)}.")

@@ -83,19 +83,14 @@ def _solve_tridiagonal(diagonal: np.ndarray, beside: float, columns: np.ndarray)
 
 
 @compiled
-def _evidence(
-    linear: np.ndarray, information: np.ndarray, spreads: np.ndarray, correlations: np.ndarray
-) -> np.ndarray:
+def _evidence(linear: np.ndarray, information: np.ndarray, spreads: np.ndarray, correlations: np.ndarray) -> np.ndarray:
     """Log evidence of each spread and correlation, by a Kalman filter on the quadratic log likelihood."""
     evidence = np.zeros((len(spreads), len(correlations)))
     for row, spread in enumerate(spreads):
         for column, correlation in enumerate(correlations):
             mean, variance = 0.0, spread**2
             for block in range(len(linear)):
-                residual, shrink = (
-                    linear[block] - information[block] * mean,
-                    1 + variance * information[block],
-                )
+                residual, shrink = (linear[block] - information[block] * mean, 1 + variance * information[block])
                 at_mean = mean * (linear[block] + residual)
                 evidence[row, column] += (at_mean + variance * residual**2 / shrink - np.log(shrink)) / 2
                 mean = correlation * (mean + variance * residual / shrink)

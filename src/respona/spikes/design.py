@@ -10,6 +10,7 @@ from respona.errors import UserError
 from respona.spikes.recording import DAY, Recording
 from respona.spikes.settings import SpikeSettings
 from respona.spikes.timeline import Timeline, longest_block, split_into_blocks, ticks
+from respona.status import record_dropped
 
 MAX_KERNEL_VALUES = 6_000  # kernels x bins
 MAX_CELLS = 30_000_000  # events x bins
@@ -39,15 +40,13 @@ class Design:
         _check_size(windows[rows], len(used), len(lag_edges) - 1, observed)
 
         names = np.array(recording.kernel_names, dtype=object)
-        dropped = [
-            {"what": what, "reason": reason, "count": len(which), "which": which.tolist()}
-            for what, reason, which in [
-                ("events", "window outside the observed time", np.flatnonzero(unseen)),
-                ("events", "same time and kernel as an earlier row", np.flatnonzero(repeated)),
-                ("kernels", "no event in the observed time", np.delete(names, used)),
-            ]
-            if len(which)
-        ]
+        dropped = record_dropped(
+            "events",
+            {
+                "window outside the observed time": np.flatnonzero(unseen),
+                "same time and kernel as an earlier row": np.flatnonzero(repeated),
+            },
+        ) + record_dropped("kernels", {"no event in the observed time": np.delete(names, used)})
         blocks = split_into_blocks(observed, settings.window)
         timeline = Timeline.build(times[rows], kernel_of, lag_edges, blocks)
         return cls(timeline, blocks, rows, names[used].tolist(), dropped)
@@ -69,9 +68,7 @@ def _observed_time(recording: Recording, windows: np.ndarray, settings: SpikeSet
         raise UserError(f"No event falls within the spikes' {first:g} to {last:g} s {events}. {remedy}.")
     wanted = np.ones(len(times), bool) if trials is None else _touches(windows, trials)
     if trials is not None and not wanted.any():
-        raise UserError(
-            f"No event falls within the trials' {trials.min():g} to {trials.max():g} s {events}. {remedy}."
-        )
+        raise UserError(f"No event falls within the trials' {trials.min():g} to {trials.max():g} s {events}. {remedy}.")
     # A few spikes say little of when the recording ran.
     if among_spikes[wanted].mean() < 0.5 and sum(map(len, recording.spikes.values())) >= 100:
         raise UserError(
@@ -88,11 +85,12 @@ def _observed_time(recording: Recording, windows: np.ndarray, settings: SpikeSet
 def _check_size(windows: np.ndarray, kernels: int, lags: int, observed: np.ndarray) -> None:
     overlaps = int((np.searchsorted(windows[:, 0], windows[:, 1]) - np.arange(len(windows)) - 1).sum())
     coarser = "Widen the bins or shorten the window"
+    fewer = f"{coarser}, or group by a column with fewer values"
     for size, limit, what, remedy in [
-        (kernels * lags, MAX_KERNEL_VALUES, f"{kernels:,} kernels of {lags} bins", f"{coarser}, or group by a column with fewer values"),
+        (kernels * lags, MAX_KERNEL_VALUES, f"{kernels:,} kernels of {lags} bins", fewer),
         (len(windows) * lags, MAX_CELLS, f"{len(windows):,} events of {lags} bins", coarser),
         (overlaps * lags, MAX_OVERLAPS, f"{overlaps:,} pairs of overlapping events of {lags} bins", coarser),
         (int(np.diff(observed).sum()), MAX_OBSERVED, "The observed seconds", "Convert all times to seconds"),
-    ]:  # fmt: skip
+    ]:
         if size > limit:
             raise UserError(f"{what} come to {size:,}, and the limit is {limit:,}. {remedy}.")

@@ -13,9 +13,10 @@ from respona.spikes import amplitudes, held_out
 from respona.spikes.design import Design
 from respona.spikes.inference import UnitFit
 from respona.spikes.recording import Recording
-from respona.spikes.result import OK, SpikeResult
+from respona.spikes.result import SpikeResult
 from respona.spikes.settings import SpikeSettings
 from respona.spikes.smoothing import Smoother
+from respona.status import OK, dropped_by_status
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,9 +43,7 @@ class SpikeModel(Estimator[SpikeSettings]):
         trials: the observed time, as (trials, 2) or a table with `start` and `stop`.
         """
         recording = Recording.from_arrays(spikes, events, trials, self.settings.by)
-        self.result_ = fit_recording(
-            recording, Design.plan(recording, self.settings), self.settings, progress
-        )
+        self.result_ = fit_recording(recording, Design.plan(recording, self.settings), self.settings, progress)
         return self
 
     @property
@@ -61,9 +60,7 @@ class SpikeModel(Estimator[SpikeSettings]):
 
     def plot(self, unit: object = None) -> "Figure":
         """A unit's kernels over its rasters; by default the best predicted unit's."""
-        from respona.spikes.plots import plot_unit
-
-        return plot_unit(self.result_, unit)
+        return self.result_.plot(unit)
 
 
 def fit_recording(
@@ -106,7 +103,9 @@ def fit_recording(
             progress("Fitting units", len(statuses), units)
 
     unobserved = sum(map(len, recording.spikes.values())) - sum(map(len, spikes))
-    dropped = design.dropped + _dropped(list(recording.spikes), statuses, unobserved)
+    dropped = design.dropped + dropped_by_status("units", recording.spikes, statuses)
+    if unobserved:
+        dropped.append({"what": "spikes", "reason": "outside the observed time", "count": unobserved})
     rows = design.event_rows[by_row]
     return SpikeResult(
         settings, list(recording.spikes), statuses, design.kernel_names, dropped, **found,
@@ -134,13 +133,3 @@ def _summarise(fit: UnitFit, event_order: np.ndarray) -> dict[str, Any]:
         "amplitude_grid": amplitudes.GRID * norms,
         "block_baselines": np.exp(fit.baseline.log_rates),
     }
-
-
-def _dropped(units: list[str], statuses: list[str], unobserved_spikes: int) -> list[dict[str, Any]]:
-    dropped: list[dict[str, Any]] = []
-    if unobserved_spikes:
-        dropped.append({"what": "spikes", "reason": "outside the observed time", "count": unobserved_spikes})
-    for reason in sorted(set(statuses) - {OK}):
-        which = [unit for unit, status in zip(units, statuses, strict=True) if status == reason]
-        dropped.append({"what": "units", "reason": reason, "count": len(which), "which": which})
-    return dropped

@@ -36,32 +36,28 @@ def predict_rates(training: UnitFit) -> tuple[np.ndarray, np.ndarray]:
     timeline = training.timeline
     for turn in range(ROUNDS):
         training.improve(relearn=turn == 1)
-    # The seen events' mean posterior has the prior's shape, less any tail that no event showed.
     seen = timeline.sum_cells(training.exposure).sum(axis=1) + 1e-9
-    typical = [
-        np.average(training.posterior[events], axis=0, weights=seen[events]) for events in training.events_of
-    ]
-    with_kernels = training.mean_rates(
-        training.baseline.from_neighbours(), np.array(typical)[timeline.kernel_of]
-    )
-    alone = _baseline_alone(
-        training.block_counts, timeline.sum_blocks(training.exposure) / training.dispersion
-    )
+    typical = np.array([_typical(training.posterior[events], seen[events]) for events in training.events_of])
+    with_kernels = training.mean_rates(training.baseline.from_neighbours(), typical[timeline.kernel_of])
+    alone = _baseline_alone(training.block_counts, timeline.sum_blocks(training.exposure) / training.dispersion)
     without = timeline.spread_blocks(np.exp(alone.from_neighbours()))
     # A typical block's rate is below the mean rate, so each is scaled to the training count.
     total = training.counts.sum()
-    return with_kernels * total / (with_kernels @ training.exposure), without * total / (
-        without @ training.exposure
-    )
+    return with_kernels * total / (with_kernels @ training.exposure), without * total / (without @ training.exposure)
+
+
+def _typical(posterior: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """The seen events' mean posterior, less the tail that no event showed: its exponential would swamp the rest."""
+    mean = np.average(posterior, axis=0, weights=seen)
+    shown = mean * (np.cumsum(mean[::-1])[::-1] > 0.5 / len(posterior))
+    return shown / shown.sum()
 
 
 def _baseline_alone(counts: np.ndarray, seconds: np.ndarray) -> Baseline:
     baseline = Baseline(np.log(counts.sum() / seconds.sum()), np.zeros(len(counts)))
     for _ in range(MAX_ROUNDS):
         expected = seconds * np.exp(baseline.log_rates)
-        *_, after = baseline.relearned(counts, expected).eliminate(
-            counts, expected, np.empty((len(counts), 0))
-        )
+        *_, after = baseline.relearned(counts, expected).eliminate(counts, expected, np.empty((len(counts), 0)))
         target = after(np.empty(0))
         farthest = np.abs(target.log_rates - baseline.log_rates).max()
         baseline = baseline.toward(target, 1 / max(1, farthest / LONGEST_STEP))

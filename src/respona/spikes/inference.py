@@ -35,7 +35,7 @@ class UnitFit:
         kernels = int(timeline.kernel_of.max()) + 1
         self.events_of = [np.flatnonzero(timeline.kernel_of == kernel) for kernel in range(kernels)]
         self.kernels = np.zeros((kernels, smoother.lags))
-        self.kernel_precisions = np.tile(np.eye(smoother.lags), (kernels, 1, 1))
+        self.kernel_precisions = np.tile(smoother.first_precision, (kernels, 1, 1))
         self.amplitude_priors = np.tile(amplitudes.FIRST_PRIOR, (kernels, 1))
         self.posterior = self.amplitude_priors[timeline.kernel_of]  # (events, grid)
         self.baseline = Baseline(np.log(counts.sum() / timeline.exposure.sum()), np.zeros(timeline.blocks))
@@ -68,22 +68,16 @@ class UnitFit:
         return bool(length < UNSETTLED and np.isfinite(self.posterior).all())
 
     def improve(self, relearn: bool, damping: float = 1.0) -> tuple[np.ndarray, float]:
-        """One round. Returns the kernels' full Newton step, and its length."""
+        """One round. Returns the kernels' undamped step, and its length."""
         timeline, values = self.timeline, self.kernels.ravel()
         expected, slope = self._infer_amplitudes()
-        self.amplitude_priors = np.array([
-            amplitudes.learn_prior(self.posterior[events], prior)
-            for events, prior in zip(self.events_of, self.amplitude_priors, strict=True)
-        ])  # fmt: skip
         score, information, shared = loops.score_and_information(
             timeline.cuts, timeline.kernel_of, timeline.block_cuts, self.cell_counts,
             self.posterior @ GRID, slope, expected, len(values),
         )  # fmt: skip
         block_expected = timeline.sum_blocks(expected)
         baseline = self.baseline.relearned(self.block_counts, block_expected)
-        lost_score, lost_information, baseline_after = baseline.eliminate(
-            self.block_counts, block_expected, shared
-        )
+        lost_score, lost_information, baseline_after = baseline.eliminate(self.block_counts, block_expected, shared)
         self.information = information + information.T - lost_information
         linear = score - lost_score + self.information @ values
         if relearn:
@@ -94,8 +88,10 @@ class UnitFit:
         target = baseline_after(step)
         farthest = max(np.abs(step).max(), np.abs(target.log_rates - baseline.log_rates).max())
         share = damping / max(1, farthest / LONGEST_STEP)
-        self.kernels = (values + share * step).reshape(self.kernels.shape)
         self.baseline = baseline.toward(target, share)
+        means = self._learn_amplitude_priors(share)
+        self.kernels = (values + share * step).reshape(self.kernels.shape) * means[:, None]
+        step = (self.kernels.ravel() - values) / share
         return step, float(np.sqrt(abs(step @ precision @ step) / len(self.kernels)))
 
     def kernel_errors(self) -> np.ndarray:
@@ -130,6 +126,21 @@ class UnitFit:
         )  # fmt: skip
         return expected, slope
 
+    def _learn_amplitude_priors(self, share: float) -> np.ndarray:
+        """Also divides the amplitudes by their mean, and returns what each kernel must take over.
+
+        Newton steps alone would creep along this trade, which the spikes cannot see.
+        """
+        posterior, priors, means = np.empty_like(self.posterior), [], []
+        for events, prior in zip(self.events_of, self.amplitude_priors, strict=True):
+            own = self.posterior[events]
+            mean = np.clip((own @ GRID).mean() / (prior @ GRID), 0.5, 2)
+            priors.append(amplitudes.learn_prior(own, prior, mean))
+            means.append(mean**share)
+            posterior[events] = amplitudes.divided(own, means[-1])
+        self.posterior, self.amplitude_priors = posterior, np.array(priors)
+        return np.array(means)
+
     def _learn_dispersion(self) -> None:
         """The counts' variance about the fit over their mean, on the time scale that kernels are smoothed over."""
         expected = self.exposure * self.mean_rates(self.baseline.log_rates, self.posterior)
@@ -151,5 +162,10 @@ class UnitFit:
         for kernel, prior in enumerate(self.kernel_precisions):
             own = self._own_values(kernel)
             marginal = np.linalg.inv(covariance[own, own])
-            priors.append(self.smoother.covariance(marginal @ (covariance[own] @ linear), marginal - prior))
+            own_linear, information = marginal @ (covariance[own] @ linear), marginal - prior
+            # A quadratic overrates a few spikes where hardly any were due. This matches Poisson's deviance.
+            skew = np.maximum(own_linear - information @ self.kernels[kernel], 0) / 3
+            priors.append(
+                self.smoother.covariance(own_linear + skew * self.kernels[kernel], information + np.diag(skew))
+            )
         self.kernel_precisions = np.linalg.inv(priors)

@@ -140,7 +140,5 @@ def score_and_information(
                 for lag in range(shift, lags):
                     met = lag - shift
                     overlap = max(min(own[lag + 1], other[met + 1]) - max(own[lag], other[met]), 0.0)
-                    information[offset + lag, other_offset + met] += (
-                        overlap * slope[event, lag] * slope[later, met]
-                    )
+                    information[offset + lag, other_offset + met] += overlap * slope[event, lag] * slope[later, met]
     return score, information, shared

@@ -59,9 +59,7 @@ def _seconds(values: Any, what: str) -> np.ndarray:
 def _columns(table: Any, required: list[str], what: str) -> dict[str, Any]:
     columns = {column_key(name): values for name, values in table.items()}
     if missing := [name for name in required if name not in columns]:
-        raise UserError(
-            f"The {what} have no column {listed(missing)}, only {listed(columns)}. Name one of those."
-        )
+        raise UserError(f"The {what} have no column {listed(missing)}, only {listed(columns)}. Name one of those.")
     if len(set(lengths := {name: np.size(values) for name, values in columns.items()}.values())) > 1:
         raise UserError(
             f"The columns of the {what} have unequal lengths ({', '.join(map(str, lengths))}). "
@@ -93,33 +91,23 @@ def _encode(labels: Any, what: str) -> tuple[np.ndarray, list[str]]:
 
 
 def _spikes_by_unit(spikes: Any) -> dict[str, np.ndarray]:
-    if isinstance(spikes, pd.DataFrame) or (
-        isinstance(spikes, Mapping) and "time" in map(column_key, spikes)
-    ):
+    if isinstance(spikes, pd.DataFrame) or (isinstance(spikes, Mapping) and "time" in map(column_key, spikes)):
         columns = _columns(spikes, ["unit", "time"], "spikes")
         codes, names = _encode(columns["unit"], "unit")
         times = _seconds(columns["time"], "Spike times")[np.argsort(codes, kind="stable")]
         spikes = dict(zip(names, np.split(times, np.cumsum(np.bincount(codes))[:-1]), strict=False))
     elif not isinstance(spikes, Mapping):
         if isinstance(spikes, str) or not isinstance(spikes, Iterable):
-            raise UserError(
-                "Spikes must be a table, or each unit's times. To read files, use respona.spikes.fit."
-            )
+            raise UserError("Spikes must be a table, or each unit's times. To read files, use respona.spikes.fit.")
         spikes = list(spikes)
         spikes = dict(enumerate(spikes if spikes and np.ndim(spikes[0]) else [spikes]))
-    by_unit = {
-        str(unit): np.sort(_seconds(times, f"Spike times of unit {unit}")) for unit, times in spikes.items()
-    }
+    by_unit = {str(unit): np.sort(_seconds(times, f"Spike times of unit {unit}")) for unit, times in spikes.items()}
     if len(by_unit) < len(spikes):
         raise UserError("Two units have the same name when written as text. Rename one.")
     if not any(map(len, by_unit.values())):
         raise UserError("There are no spikes. Check the export.")
     busiest = max(by_unit.values(), key=len)
-    if (
-        len(busiest) >= 50
-        and np.ptp(np.quantile(busiest, [0.05, 0.95])) > DAY
-        and np.median(np.diff(busiest)) > 2
-    ):
+    if len(busiest) >= 50 and np.ptp(np.quantile(busiest, [0.05, 0.95])) > DAY and np.median(np.diff(busiest)) > 2:
         raise UserError(
             f"Spike times run from {busiest[0]:g} to {busiest[-1]:g}, which would be days, and even the busiest "
             f"unit's are typically {np.median(np.diff(busiest)):.3g} apart. "
@@ -129,9 +117,7 @@ def _spikes_by_unit(spikes: Any) -> dict[str, np.ndarray]:
 
 
 def _events(events: Any, by: str | None) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    table = (
-        events if isinstance(events, pd.DataFrame | Mapping) else {"time": _seconds(events, "Event times")}
-    )
+    table = events if isinstance(events, pd.DataFrame | Mapping) else {"time": _seconds(events, "Event times")}
     column = "type" if by is None else column_key(by)
     columns = _columns(table, ["time"] if by is None else ["time", column], "events")
     times = _seconds(columns["time"], "Event times")
@@ -152,9 +138,7 @@ def _trials(trials: Any) -> np.ndarray:
     if not isinstance(trials, pd.DataFrame | Mapping):
         pairs = np.asarray(trials, dtype=object)
         if pairs.ndim != 2 or pairs.shape[1] != 2:
-            raise UserError(
-                f"Trials have shape {pairs.shape}. Give a start and a stop for each: (trials, 2)."
-            )
+            raise UserError(f"Trials have shape {pairs.shape}. Give a start and a stop for each: (trials, 2).")
         trials = {"start": pairs[:, 0], "stop": pairs[:, 1]}
     columns = _columns(trials, ["start", "stop"], "trials")
     spans = np.column_stack([_seconds(columns[end], f"Trial {end}s") for end in ("start", "stop")])

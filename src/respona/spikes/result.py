@@ -1,21 +1,24 @@
 """What a spike fit found, as arrays and as the tables that users read."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from respona.errors import UserError, listed
 from respona.spikes.settings import SpikeSettings
+from respona.status import OK
 
-OK = "ok"
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, repr=False)
 class SpikeResult:
     """Units whose status is not `ok` hold NaN, and have no rows among the kernels and amplitudes."""
 
+    family: ClassVar[str] = "spikes"
     settings: SpikeSettings
     unit_names: list[str]
     statuses: list[str]
@@ -37,7 +40,7 @@ class SpikeResult:
     spike_counts: np.ndarray  # (units,)
 
     def __repr__(self) -> str:
-        return f"SpikeResult({len(self.unit_names)} units, {len(self.kernel_names)} kernels, {len(self.event_rows)} events)"
+        return f"<SpikeResult: {self.summary}>"
 
     @property
     def lags(self) -> np.ndarray:
@@ -48,6 +51,11 @@ class SpikeResult:
     def fitted(self) -> np.ndarray:
         """Indices of the units whose status is ok."""
         return np.flatnonzero([status == OK for status in self.statuses])
+
+    @property
+    def ranked(self) -> np.ndarray:
+        """Indices of all units, the best predicted first and the unfitted last."""
+        return np.lexsort((-self.bits_per_spike, np.array(self.statuses) != OK))
 
     @property
     def units(self) -> pd.DataFrame:
@@ -75,6 +83,19 @@ class SpikeResult:
         """Means over the units that have a score."""
         bits = self.bits_per_spike[np.isfinite(self.bits_per_spike)]
         return {"bits_per_spike": float(bits.mean()) if len(bits) else None}
+
+    @property
+    def summary(self) -> str:
+        text = f"Fitted {len(self.fitted):,} of {len(self.unit_names):,} units to {len(self.event_rows):,} events."
+        if (bits := self.scores["bits_per_spike"]) is not None:
+            text += f" On held-out time the kernels gain a mean of {bits:.3f} bits per spike over the baseline alone."
+        return text
+
+    def plot(self, unit: object = None) -> "Figure":
+        """A unit's kernels over its rasters; by default the best predicted unit's."""
+        from respona.spikes.plots import plot_unit
+
+        return plot_unit(self, unit)
 
     def index_of(self, unit: object) -> int:
         if str(unit) not in self.unit_names:

@@ -23,9 +23,7 @@ class SpikeSettings(Settings):
     def _check_window(self) -> Self:
         start, stop = self.window
         if not -3600 <= start < stop <= 3600:
-            raise ValueError(
-                f"window = {start:g} {stop:g}: it must stop after it starts, within an hour of the event"
-            )
+            raise ValueError(f"window = {start:g} {stop:g}: it must stop after it starts, within an hour of the event")
         if not 1 - 1e-6 <= (stop - start) / self.bin <= MAX_LAGS:
             raise ValueError(
                 f"A window of {stop - start:g} s holds {(stop - start) / self.bin:g} bins of {self.bin:g} s, "

@@ -12,6 +12,7 @@ from respona.compiled import compiled
 SIZES = np.geomspace(0.02, 4, 7)  # the largest standard deviation over the lags, in log rate
 JITTER = 0.003**2  # keeps every prior invertible
 MAX_RANK = 128
+FIRST_DECAY = 7.0  # of the first prior's log variance, over the window
 PEAK_ODDS = 0.1  # of a kernel having a lone peak anywhere
 PEAK_VARIANCE, PEAK_Z, MAX_PEAKS = 1.5**2, 3.0, 8
 _POINTS_PER_BIN = 4
@@ -23,6 +24,9 @@ class Smoother:
     def __init__(self, lag_edges: np.ndarray) -> None:
         self.lags = len(lag_edges) - 1
         event_at = -lag_edges[0] / (lag_edges[1] - lag_edges[0])
+        # Evenly spaced events cannot tell a response from its echo one interval later. Start from the earlier.
+        after_event = np.arange(self.lags) + 0.5 - np.clip(event_at, 0, self.lags)
+        self.first_precision = np.diag(np.exp(FIRST_DECAY * np.abs(after_event) / self.lags * (1 + (after_event < 0))))
         families = [list(_stationary_bases(self.lags)), list(_transient_bases(self.lags, event_at))]
         bases = [_compress(basis) for family in families for basis in family]
         self._rows = np.concatenate(bases)

@@ -28,9 +28,7 @@ class Timeline:
     block_cuts: np.ndarray  # (blocks + 1,) the segment at which each block starts; gaps join the block before
 
     @classmethod
-    def build(
-        cls, times: np.ndarray, kernel_of: np.ndarray, lag_edges: np.ndarray, blocks: np.ndarray
-    ) -> "Timeline":
+    def build(cls, times: np.ndarray, kernel_of: np.ndarray, lag_edges: np.ndarray, blocks: np.ndarray) -> "Timeline":
         """From sorted event times, the window's bin edges, and (blocks, 2) starts and stops, all in seconds."""
         cell_edges, block_edges = ticks(times)[:, None] + ticks(lag_edges), ticks(blocks)
         edges = np.unique(np.concatenate([cell_edges.ravel(), block_edges.ravel()]))
@@ -77,5 +75,5 @@ def split_into_blocks(trials: np.ndarray, window: tuple[float, float]) -> np.nda
     durations = trials[:, 1] - trials[:, 0]
     parts = np.ceil(durations / longest_block(window))
     parts = (parts * np.ceil(FOLDS / parts.sum())).astype(int)
-    pieces = [np.linspace(*trial, count + 1) for trial, count in zip(trials, parts, strict=True)]
+    pieces = [np.linspace(start, stop, count + 1) for (start, stop), count in zip(trials, parts, strict=True)]
     return np.concatenate([np.c_[piece[:-1], piece[1:]] for piece in pieces])
