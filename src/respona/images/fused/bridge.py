@@ -1,14 +1,14 @@
 """From tensors to the compiled kernels: which tensors qualify, their memory, and threads over the batch."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from respona.images.fused.threads import run_together
 from respona.images.fused.vectors import LANES
 
 
@@ -32,15 +32,9 @@ def empty_maps(like: Tensor) -> Tensor:
     return torch.empty_like(like, memory_format=torch.channels_last)
 
 
-@cache
-def _helpers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor()
-
-
 def over_batch(kernel: Callable[..., Any], batched: list[np.ndarray], *shared: Any) -> list[Any]:
     """`kernel(*parts of batched, *shared)` for one part of the batch on each of PyTorch's threads."""
     size = len(batched[0])
     step = max(1, -(-size // torch.get_num_threads()))
-    first, *others = ([array[at : at + step] for array in batched] for at in range(0, max(size, 1), step))
-    waiting = [_helpers().submit(kernel, *part, *shared) for part in others]
-    return [kernel(*first, *shared), *(future.result() for future in waiting)]
+    parts = ([array[at : at + step] for array in batched] for at in range(0, max(size, 1), step))
+    return run_together([partial(kernel, *part, *shared) for part in parts])

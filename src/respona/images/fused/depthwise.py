@@ -105,10 +105,7 @@ def _filter_gradient(images: np.ndarray, upstream: np.ndarray, size: int) -> np.
     count, height, width, channels = images.shape
     margin = size // 2
     source, taps = _aligned_zeros(height, width + 2 * margin + RUN), _aligned_zeros(height, width)
-    line, sums = (
-        _aligned_zeros(1, size + RUN - 1),
-        np.zeros((channels // LANES, size, size, LANES), np.float32),
-    )
+    line, sums = (_aligned_zeros(1, size + RUN - 1), np.zeros((channels // LANES, size, size, LANES), np.float32))
     for image in range(count):
         for block in range(channels // LANES):
             _pack(images[image], block, source, margin)

@@ -19,6 +19,7 @@ _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTS = ir.VectorType(ir.IntType(32), LANES)
 _SHORTS = ir.VectorType(ir.IntType(16), LANES)
 _FLAGS = ("contract", "reassoc", "nsz")
+_intrinsic: Callable[[Callable[..., Any]], Any] = intrinsic  # callers do not pass the first argument
 
 
 class _VectorType(types.Type):
@@ -52,7 +53,7 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> A
     return builder.bitcast(builder.gep(data, [index]), stored.as_pointer())
 
 
-@intrinsic
+@_intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         value = builder.load(_address(context, builder, array, args[0], args[1]), align=2)
@@ -63,7 +64,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
     return _VECTOR(array, types.intp), generate
 
 
-@intrinsic
+@_intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         value = args[2]
@@ -82,7 +83,7 @@ def _unary(emit: Callable[[Any, Any], Any], result: Any = _VECTOR) -> Any:
 
         return result(operand), generate
 
-    return intrinsic(apply)
+    return _intrinsic(apply)
 
 
 def _binary(emit: Callable[[Any, Any, Any], Any]) -> Any:
@@ -93,7 +94,7 @@ def _binary(emit: Callable[[Any, Any, Any], Any]) -> Any:
 
         return _VECTOR(left, right), generate
 
-    return intrinsic(apply)
+    return _intrinsic(apply)
 
 
 def _emit_total(builder: Any, value: Any) -> Any:

@@ -1,0 +1,1 @@
+"""A recipe is a model with the way to train it."""

@@ -1,0 +1,63 @@
+"""Where each neuron's readout starts. Gradients can move it only a little way."""
+
+import torch
+from torch import Tensor
+
+from respona.images.cores import blur
+from respona.images.training_data import TrainingData
+
+NEURONS_PER_TERM = 12
+STRIDE = 2
+TUNING_ERROR = 1.5  # pixels by which a triggered average is off in both halves alike, as it is for an edge detector
+
+
+def polynomial_terms(cortex: Tensor | None, neurons: int) -> Tensor:
+    """(neurons, terms), orthogonal and of mean square one: up to cubic in x and y, as far as the neurons allow."""
+    if cortex is None or (cortex == cortex[0]).all():
+        return torch.ones(neurons, 1)
+    centred = cortex - cortex.mean(0)
+    x, y = (centred / centred.abs().max()).T
+    degree = max(d for d in range(4) if d == 0 or (d + 1) * (d + 2) / 2 * NEURONS_PER_TERM <= neurons)
+    powers = [x**i * y**j for i in range(degree + 1) for j in range(degree + 1 - i)]
+    directions, sizes, _ = torch.linalg.svd(torch.stack(powers, dim=1), full_matrices=False)
+    return (directions[:, sizes > 1e-6 * sizes[0]] * neurons**0.5).float()
+
+
+def first_positions(data: TrainingData, terms: Tensor) -> tuple[Tensor, Tensor]:
+    """The cortex map, and the neurons' offsets from it, kept as far as two halves of the trials agree on them."""
+    features = torch.cat([_local_features(images) for images in data.images.split(256)])
+    features = (features - features.mean(0)) / (features.std(0) + 1e-6)
+    centred = (data.responses - data.mean_responses) * data.known
+    centred /= centred.std(0) + 1e-6
+    whole, even, odd = (
+        _locate(features[half], centred[half]) for half in (slice(None), slice(0, None, 2), slice(1, None, 2))
+    )
+
+    def off_the_map(positions: Tensor) -> Tensor:
+        return positions - terms @ (terms.T @ positions) / len(terms)
+
+    even, odd = off_the_map(even), off_the_map(odd)
+    agreement = ((even * odd).sum() / (even.norm() * odd.norm() + 1e-9)).clamp(min=0)
+    reliability = 2 * agreement / (1 + agreement)  # Spearman and Brown's, for twice the trials
+    offsets = reliability * off_the_map(whole)
+    scatter = (offsets * torch.tensor(data.images.shape[:1:-1]) / 2).square().mean()
+    return terms.T @ whole / len(terms), offsets * (1 - TUNING_ERROR**2 / scatter).clamp(min=0)
+
+
+def _local_features(images: Tensor) -> Tensor:
+    """Brightness at two scales, for simple cells, and contrast, for complex ones."""
+    coarse = blur(images, 2)
+    contrast = blur((images - coarse).square().mean(1, keepdim=True), 1.5).sqrt()
+    return torch.cat([blur(images, 1) - blur(images, 4), coarse, contrast], dim=1)[:, :, ::STRIDE, ::STRIDE]
+
+
+def _locate(features: Tensor, responses: Tensor) -> Tensor:
+    """Each neuron's posterior mean position, from response-triggered averages and a prior learned from all."""
+    height, width = features.shape[2:]
+    triggered = (responses.T @ features.flatten(1)).view(-1, *features.shape[1:])
+    evidence = blur(triggered.square().sum(1, keepdim=True) / (2 * len(responses)), 1).flatten(1)
+    posterior = evidence.softmax(1)
+    for _ in range(2):
+        prior = blur(posterior.mean(0).view(1, 1, height, width), 2).flatten()
+        posterior = (evidence + (prior + 1e-6).log()).softmax(1)
+    return posterior @ torch.cartesian_prod(torch.linspace(-1, 1, height), torch.linspace(-1, 1, width)).flip(1)
