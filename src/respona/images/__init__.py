@@ -1,0 +1,14 @@
+"""Networks that predict visual neurons from the images that they were shown."""
+
+from respona.exports import lazily
+
+__getattr__, __all__ = lazily(
+    __name__,
+    {
+        "images.estimator": ["ImageModel"],
+        "images.result": ["ImageResult"],
+        "images.settings": ["ImageSettings"],
+        "images.simulation": ["simulate"],
+        "workflows.images": ["evaluate", "fit", "predict"],
+    },
+)

@@ -1,0 +1,14 @@
+"""Each unit's impulse response, and its answer to every single event, when events overlap."""
+
+from respona.exports import lazily
+
+__getattr__, __all__ = lazily(
+    __name__,
+    {
+        "spikes.estimator": ["SpikeModel"],
+        "spikes.result": ["SpikeResult"],
+        "spikes.settings": ["SpikeSettings"],
+        "spikes.simulation": ["simulate"],
+        "workflows.spikes": ["fit"],
+    },
+)

@@ -1,0 +1,5 @@
+import sys
+
+from respona.cli import main
+
+sys.exit(main())

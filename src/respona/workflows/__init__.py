@@ -1,0 +1,1 @@
+"""Each command's Python twin: read, fit, store, report."""

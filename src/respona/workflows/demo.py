@@ -1,0 +1,49 @@
+"""`respona demo`."""
+
+from pathlib import Path
+
+import numpy as np
+
+from respona.errors import UserError
+from respona.images import simulation as simulated_images
+from respona.images.result import ImageResult
+from respona.settings import Progress, no_progress
+from respona.spikes import simulation as simulated_spikes
+from respona.spikes.result import SpikeResult
+from respona.tables import write_table
+from respona.workflows import images, spikes
+
+DEFAULT_FOLDER = "respona-demo"
+
+
+def demo(out: str | Path | None = None, *, progress: Progress = no_progress) -> dict[Path, SpikeResult | ImageResult]:
+    """Simulate, fit and report both families in the new folder `out`. Returns each run folder's result.
+
+    By default `out` is respona-demo, or respona-demo-2 and so on where that is taken.
+    """
+    folder = _free_folder() if out is None else Path(out)
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise UserError(f"{folder} already exists. Choose another --out, or remove it.")
+    inputs = folder / "inputs"
+    inputs.mkdir(parents=True)
+    recording = simulated_spikes.simulate()
+    for name in ("spikes", "events", "trials"):
+        write_table(getattr(recording, name), inputs / f"{name}.csv")
+    np.savez(inputs / "scan.npz", allow_pickle=False, **simulated_images.simulate().arrays)
+
+    spike_run, image_run = folder / "spikes", folder / "images"
+    return {
+        spike_run: spikes.fit(
+            inputs / "spikes.csv", events=inputs / "events.csv", trials=inputs / "trials.csv", out=spike_run,
+            progress=progress,
+        ),
+        image_run: images.fit(inputs / "scan.npz", out=image_run, progress=progress),
+    }  # fmt: skip
+
+
+def _free_folder() -> Path:
+    folder, number = Path(DEFAULT_FOLDER), 1
+    while folder.exists():
+        number += 1
+        folder = Path(f"{DEFAULT_FOLDER}-{number}")
+    return folder
