@@ -1,0 +1,99 @@
+import json
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from respona.cli import main
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def respona(capsys, monkeypatch, tmp_path, spike_files, scan_file, spike_run, image_run):
+    """Runs a command line in a folder that links to the session's inputs and runs."""
+    monkeypatch.chdir(tmp_path)
+    for path in (*spike_files.values(), scan_file, spike_run[0], image_run[0]):
+        Path(path.name).symlink_to(path)
+
+    def run(line):
+        return main(shlex.split(line)), *capsys.readouterr()
+
+    return run
+
+
+def test_options_reach_the_spike_fit(respona):
+    status, out, progress = respona(
+        "spikes fit spikes.csv --events events.csv --bin 0.1 --window -0.2 0.6 --seed 2 --no-report --out new"
+    )
+    assert status == 0 and "Fitted 5 of 5 units" in out and "Fitting units 5/5" in progress
+    assert json.loads(Path("new/run.json").read_text())["settings"] == {
+        "seed": 2,
+        "bin": 0.1,
+        "window": [-0.2, 0.6],
+        "by": None,
+    }
+    assert not Path("new/report.html").exists()
+    assert respona("report new")[0] == 0 and Path("new/report.html").exists()
+
+
+def test_fit_predict_and_evaluate(respona, scan):
+    assert respona("images fit mouse.npz --recipe lurz --epochs 2 --precision float32 --out new")[0] == 0
+    assert len(Path("new/history.csv").read_text().splitlines()) == 3
+    np.save("few.npy", scan.arrays["images"][:3])
+    assert respona("images predict new few.npy --out rates.npy")[0] == 0
+    assert np.load("rates.npy").shape == (3, 40)
+    status, out, _ = respona("images evaluate new mouse.npz")
+    assert (status, json.loads(out)) == (0, pytest.approx(json.loads(Path("new/run.json").read_text())["scores"]))
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("spikes fit absent.csv --events events.csv --out a/new", "absent.csv does not exist"),
+        ("spikes fit events.csv --events events.csv --out a/new", "events.csv: There is no column 'unit'"),
+        ("spikes fit spikes.csv --events events.csv --by odor --out a/new", "no column 'odor'"),
+        ("spikes fit spikes.csv --events nan.csv --out a/new", "nan.csv: Column 'time' holds 'nan' in row 2"),
+        ("spikes fit spikes.csv --events late.csv --out a/new", "late.csv: No event falls within.*different clocks"),
+        ("spikes fit spikes.csv --events events.csv --out spikes", "already exists.*--overwrite"),
+        ("spikes fit spikes.csv --events events.csv --out . --overwrite", "not a Respona run"),
+        ("spikes fit spikes.csv --events events.csv --out nan.csv/new", "nan.csv"),
+        ("spikes fit spikes.csv --events events.csv --bin 0 --out a/new", "bin.*0.0001"),
+        ("spikes fit spikes.csv --out a/new", "--events"),
+        ("images fit unequal.npz --out a/new", "unequal.npz: There are 30 images but 29 rows"),
+        ("images fit mouse.npz --recipe lurz --shrink 2 --out a/new", "mouse.npz: The lurz recipe needs"),
+        ("images fit mouse.npz --recipe other --out a/new", "recipe"),
+        ("images predict spikes mouse.npz --out rates.npy", "is a spikes run"),
+        ("images predict images unequal.npz --out rates.npy", "that shape"),
+        ("images predict images mine.npy --out mine.npy --overwrite", "part of the input"),
+        ("images predict images mouse.npz --out mine.npy", "already exists"),
+        ("images evaluate absent mouse.npz", "absent does not exist"),
+        ("demo --out spikes", "already exists"),
+        ("fit", "fit"),
+    ],
+)
+def test_a_mistake_ends_in_its_cause_and_changes_nothing(respona, line, cause):
+    Path("nan.csv").write_text("time\n1\nnan\n")
+    Path("late.csv").write_text("time\n5000\n")
+    np.savez("unequal.npz", images=np.zeros((30, 4, 4)), responses=np.zeros((29, 2)))
+    np.save("mine.npy", np.zeros((1, 18, 22)))
+    before = {path: path.stat().st_mtime_ns for path in Path().rglob("*")}
+    status, out, error = respona(line)
+    assert (status, out) == (2, "")
+    assert re.fullmatch(f"respona: error: .*{cause}.*\n", error)
+    assert {path: path.stat().st_mtime_ns for path in Path().rglob("*")} == before
+
+
+def test_the_demo_and_then_every_example_in_the_docs(respona):
+    status, out, _ = respona("demo")
+    assert status == 0 and "respona-demo/spikes/report.html" in out and "respona-demo/images/report.html" in out
+    scores = [json.loads(Path("respona-demo", run, "run.json").read_text())["scores"] for run in ("spikes", "images")]
+    assert scores[0]["bits_per_spike"] > 0.02 and scores[1]["fraction_oracle"] > 0.9
+
+    pages = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    examples = [code for page in pages for code in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S)]
+    assert len(examples) >= 3
+    for code in examples:
+        exec(code, {})

@@ -1,0 +1,111 @@
+"""Reading, checking and splitting a scan."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from respona import UserError
+from respona.images.readers import read_images, read_scan
+from respona.images.scan import Scan
+from respona.images.split import split_trials
+
+IMAGES = np.random.default_rng(0).integers(0, 256, (60, 5, 6)).astype(np.uint8)
+RESPONSES = np.arange(180.0).reshape(60, 3)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    files = {f"data/images/{trial}": image[None] for trial, image in enumerate(IMAGES)}
+    files |= {f"data/responses/{trial}": row for trial, row in enumerate(RESPONSES)}
+    files |= {
+        "meta/trials/tiers": np.array([b"Train"] * 60),
+        "meta/trials/frame_image_id": np.arange(60) % 30,
+        "meta/trials/frame_image_class": np.array([b"leaves"] * 31 + [b"noise"] * 29),
+        "meta/neurons/unit_ids": np.array([7, 8, 9]),
+        "meta/neurons/cell_motor_coordinates": np.arange(9).reshape(3, 3),
+    }
+    for name, array in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        np.save(tmp_path / name, array)
+    return tmp_path
+
+
+def test_a_scan_folder_is_read_in_trial_order(folder):
+    scan = read_scan(folder)
+    np.testing.assert_array_equal(scan.images[:, 0], IMAGES)
+    np.testing.assert_array_equal(scan.responses, RESPONSES)
+    assert (set(scan.tiers), scan.neuron_ids, scan.cortex.tolist()) == (
+        {"train"},
+        ["7", "8", "9"],
+        [[0, 1], [3, 4], [6, 7]],
+    )
+    assert list(scan.image_of_trial) == [*range(30), 0, *range(30, 59)]
+
+
+def test_a_damaged_folder_is_refused(folder):
+    np.save(folder / "data/responses/4.npy", np.zeros(2))
+    with pytest.raises(UserError, match=r"4\.npy has shape"):
+        read_scan(folder)
+    (folder / "data/images/10.npy").unlink()
+    with pytest.raises(UserError, match=r"lacks 10\.npy"):
+        read_scan(folder)
+
+
+def test_colour_may_come_last(tmp_path):
+    np.save(tmp_path / "images.npy", np.stack([IMAGES, IMAGES // 2, IMAGES // 3], axis=-1))
+    np.testing.assert_array_equal(read_images(tmp_path / "images.npy")[:, 1], IMAGES // 2)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"responses": None}, "no array 'responses'"),
+        ({"responses": RESPONSES[1:]}, "60 images but 59 rows"),
+        ({"responses": RESPONSES.T}, "Transpose"),
+        ({"responses": RESPONSES + np.inf}, "infinite"),
+        ({"images": IMAGES * np.nan}, "NaN"),
+        ({"images": IMAGES[:, 0]}, "shape"),
+        ({"tiers": ["train"] * 59}, "60 trials"),
+        ({"tiers": np.array(["train"] * 60, object)}, "Python objects"),
+        ({"cortex": np.zeros((2, 2))}, "3 neurons"),
+    ],
+)
+def test_faults_in_an_npz_are_named(tmp_path, change, cause):
+    arrays = {"images": IMAGES, "responses": RESPONSES} | change
+    np.savez(tmp_path / "scan.npz", **{name: array for name, array in arrays.items() if array is not None})
+    with pytest.raises(UserError, match=f"scan.npz: .*{cause}"):
+        read_scan(tmp_path / "scan.npz")
+
+
+@given(st.integers(0, 3000))
+def test_a_file_cut_short_is_refused(tmp_path, length):
+    np.savez(path := tmp_path / "scan.npz", images=IMAGES, responses=RESPONSES)
+    path.write_bytes(path.read_bytes()[:length])
+    with pytest.raises(UserError, match="Cannot be read"):
+        read_scan(path)
+
+
+@given(st.integers(0, 2**16), st.sampled_from([None, ("train", "test"), ("train", "val", "test", "final_test")]))
+def test_no_image_is_in_two_tiers(seed, names):
+    rng = np.random.default_rng(seed)
+    shown = rng.permutation(np.r_[np.arange(200), rng.integers(0, 200, 40)])
+    tiers = None if names is None else rng.choice(names, len(shown))
+    scan = Scan.from_arrays(shown[:, None, None], np.zeros(len(shown)), tiers=tiers)
+    split = split_trials(scan, seed)
+    parts = [split.train, split.validation, split.test]
+    assert all(map(len, parts))
+    assert sum(len(set(shown[part])) for part in parts) == len(set(shown[np.concatenate(parts)]))
+    left_out = [trial for entry in split.dropped for trial in entry["which"]]
+    assert sorted([*np.concatenate(parts), *left_out]) == list(range(len(shown)))
+
+
+def test_without_tiers_the_repeated_images_are_the_test():
+    shown = np.r_[np.arange(100), np.arange(12).repeat(4)]
+    split = split_trials(Scan.from_arrays(shown[:, None, None], np.zeros(len(shown))), 0)
+    assert set(shown[split.test]) == set(range(12))
+
+
+def test_arrays_that_are_not_used_are_noted(tmp_path):
+    np.savez(tmp_path / "scan.npz", Images=IMAGES, responses=RESPONSES, tier=["train"] * 60)
+    assert read_scan(tmp_path / "scan.npz").unused == ("tier",)

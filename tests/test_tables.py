@@ -1,0 +1,91 @@
+import csv
+import gzip
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from respona import UserError
+from respona.tables import read_table, write_table
+
+CLEAN = "unit,time\n007,0.5\nNA,1.25\n7,1234.125\n"
+
+
+def read(tmp_path, text, numbers=("time",), labels=("unit",)):
+    (path := tmp_path / "table.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return read_table(path, numbers, labels)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", "  "),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace("unit,time", "Unit,TIME (s)"),
+        CLEAN.replace("\n", ",,\n"),
+        'Mouse 3, unit and time of each spike\n"5 inch\n\n' + CLEAN,
+        "unit,time\n\n007,0.5\n,\nNA,1.25\n , \n7,1234.125\n\n",
+        ',time,unit\n0,"0.5","007"\n1,1.25,NA\n2,1234.125,7',
+        'unit,time\n007,"0,5"\nNA,"1,25"\n7,"1234,125"\n',
+    ],
+)
+def test_tables_as_people_save_them(tmp_path, text):
+    table = read(tmp_path, text)
+    assert list(table["unit"]) == ["007", "NA", "7"]
+    assert list(table["time"]) == [0.5, 1.25, 1234.125]
+
+
+@pytest.mark.parametrize("text", ["time\n0,5\n1,25\n", "Event time\n\ntime\n0.5\n1.25\n", "Odor time\ntime\n0.5\n1.25"])
+def test_one_column(tmp_path, text):
+    assert list(read(tmp_path, text, labels=())["time"]) == [0.5, 1.25]
+
+
+def test_names_that_are_all_digits_stay_text_in_a_gzipped_table(tmp_path):
+    (path := tmp_path / "spikes.csv.gz").write_bytes(gzip.compress(b"unit,time\n007,1\n7,2\n1.0,3\n"))
+    assert list(read_table(path, ["time"], ["unit"])["unit"]) == ["007", "7", "1.0"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "empty"),
+        ("unit,time\n", "no rows"),
+        ("unit,time_ms\n1,2\n", "no column 'time'.*'time_ms'"),
+        ("unit,time,Time\n1,2,3\n", "twice"),
+        ("unit,time\n1,2\n1,NaN\n", "'NaN' in row 2"),
+        ("unit,time\n1,2\n1,\n", "nothing in row 2"),
+        ("unit,time\n1,inf\n", "'inf' in row 1"),
+        ("unit,time\n1,0,5\n1,1,25\n", "do not match the header"),
+        ("unit,time\n1,2\n1,1,25\n", "do not match the header"),
+        ('unit,time\n1,"1,234"\n', "'1,234'"),
+        ("unit;time\n1;1.234,5\n", "'1.234,5'"),
+        (CLEAN.encode("utf-16"), "UTF-8"),
+    ],
+)
+def test_faults_are_named(tmp_path, text, cause):
+    with pytest.raises(UserError, match=f"table.csv.*{cause}"):
+        read(tmp_path, text)
+
+
+@given(st.lists(st.text('01.,;\t "e-a\n\0', max_size=8), max_size=5), st.sampled_from(",;\t "))
+def test_any_text_gives_finite_numbers_or_a_user_error(tmp_path, rows, separator):
+    try:
+        table = read(tmp_path, "\n".join([f"unit{separator}time", *rows]))
+    except UserError as error:
+        assert "table.csv" in str(error)
+    else:
+        assert np.isfinite(table["time"]).all()
+
+
+def test_text_never_becomes_a_formula(tmp_path):
+    names = ["=1+1", "+A1", "-A1", "@SUM(1)", "\t=1", "-3", "plain, quoted"]
+    write_table(pd.DataFrame({"unit": names, "value": -1.5}), path := tmp_path / "out.csv")
+    _, *rows = csv.reader(path.read_text().splitlines())
+    assert rows == [[name, "-1.5"] for name in ["'=1+1", "'+A1", "'-A1", "'@SUM(1)", "'\t=1", "-3", "plain, quoted"]]

@@ -1,0 +1,72 @@
+import hashlib
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import respona
+
+STORED = Path(__file__).parent / "format-1"
+
+
+def test_a_spike_run_holds_its_result(spike_run, spike_files):
+    (folder, result), loaded = spike_run, respona.load(spike_run[0])
+    for name in ("units", "kernels", "amplitudes"):
+        pd.testing.assert_frame_equal(getattr(loaded, name), getattr(result, name))
+        written = pd.read_csv(folder / f"{name}.csv", dtype={"unit": str})
+        pd.testing.assert_frame_equal(written, getattr(result, name), check_dtype=False, atol=1e-6)
+    manifest = json.loads((folder / "run.json").read_text())
+    assert manifest["scores"]["bits_per_spike"] == pytest.approx(result.bits_per_spike.mean())
+    assert manifest["inputs"]["events"]["sha256"] == hashlib.sha256(spike_files["events"].read_bytes()).hexdigest()
+
+
+def test_an_image_run_predicts_and_scores_alone(image_run, scan, scan_file):
+    (folder, result), loaded = image_run, respona.load(image_run[0])
+    pd.testing.assert_frame_equal(loaded.neurons, result.neurons)
+    pd.testing.assert_frame_equal(loaded.history, result.history)
+    predictions = respona.images.predict(folder, scan_file, device="cpu")
+    np.testing.assert_array_equal(predictions, result.predict(scan.arrays["images"]))
+    test = scan.arrays["tiers"] == "test"
+    by_hand = [
+        np.corrcoef(pair)[0, 1] for pair in zip(predictions[test].T, scan.arrays["responses"][test].T, strict=True)
+    ]
+    np.testing.assert_allclose(pd.read_csv(folder / "neurons.csv")["correlation"], by_hand, atol=1e-5)
+    assert (
+        respona.images.evaluate(folder, scan_file, device="cpu")
+        == json.loads((folder / "run.json").read_text())["scores"]
+    )
+
+
+def test_names_stay_text_everywhere(recording, tmp_path):
+    names = ["<script>alert(1)</script>", "=1+1", "007", "NA", r"$\bad{$ µ"]
+    recording.spikes.replace({"unit": dict(enumerate(names))}).to_csv(tmp_path / "spikes.csv", index=False)
+    recording.events.assign(type=np.resize(names, len(recording.events))).to_csv(tmp_path / "events.csv", index=False)
+    result = respona.spikes.fit(tmp_path / "spikes.csv", events=tmp_path / "events.csv", out=tmp_path / "run", bin=0.2)
+    assert set(respona.load(tmp_path / "run").unit_names) == set(result.kernel_names) == set(names)
+    written = pd.read_csv(tmp_path / "run/kernels.csv", dtype=str, keep_default_na=False)
+    assert set(written["unit"]) == set(written["kernel"]) == set(names) - {"=1+1"} | {"'=1+1"}
+    page = (tmp_path / "run/report.html").read_text(encoding="utf-8")
+    assert "<script" not in page and "&lt;script&gt;" in page and page.count("<img") == 5
+
+
+@pytest.mark.parametrize(
+    ("family", "tables"), [("spikes", ["units", "kernels", "amplitudes"]), ("images", ["neurons", "history"])]
+)
+def test_runs_of_format_1_open_whole(tmp_path, family, tables):
+    run = shutil.copytree(STORED / family, tmp_path / "run")
+    for name in tables:
+        written = pd.read_csv(run / f"{name}.csv", dtype={"unit": str, "neuron_id": str})
+        pd.testing.assert_frame_equal(
+            getattr(respona.load(run), name)[written.columns], written, check_dtype=False, atol=1e-5
+        )
+    assert "<img" in respona.report(run).read_text(encoding="utf-8")
+
+
+def test_a_network_of_format_1_predicts_as_it_did():
+    with np.load(STORED / "predictions.npz") as then:
+        np.testing.assert_allclose(
+            respona.load(STORED / "images").predict(then["images"]), then["predictions"], atol=1e-4
+        )
