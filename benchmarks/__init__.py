@@ -1,0 +1,1 @@
+"""Every figure in docs/benchmarks.md, beside its target. Needs ../shared."""

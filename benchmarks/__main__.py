@@ -1,0 +1,39 @@
+"""python -m benchmarks [NAME ...]. Exits with 1 if a target is missed."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import images, spikes
+from benchmarks.measure import SHARED, hardware
+
+BENCHMARKS = {
+    "odor": spikes.odor,
+    "recordings": spikes.recordings,
+    "readout": images.readout,
+    "step": images.step,
+    "twin": images.twin,
+    "v4": images.v4,
+    "spike-sizes": spikes.sizes,
+    "image-sizes": images.sizes,
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)}; by default all")
+parser.add_argument("--seed", type=int, default=0, help="of the simulated data; accuracy targets are those of 0")
+arguments = parser.parse_args()
+if unknown := set(arguments.names) - set(BENCHMARKS):
+    parser.error(f"there is no benchmark {', '.join(unknown)}")
+if not SHARED.is_dir():
+    sys.exit(f"Skipped: the benchmarks need the tools and data in {SHARED}.")
+
+print(hardware())
+missed = False
+for name in arguments.names or BENCHMARKS:
+    print(f"\n{name}")
+    with tempfile.TemporaryDirectory() as scratch:
+        for figure in BENCHMARKS[name](Path(scratch), arguments.seed):
+            print(figure, flush=True)
+            missed |= not figure.met
+sys.exit(missed)

@@ -1,0 +1,71 @@
+"""Timing whole commands, and holding figures against targets."""
+
+import json
+import platform
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import joblib
+import torch
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+# A child's peak memory counts its parent's, so a small process of its own starts the command.
+_TIMER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+print(time.perf_counter() - start, peak / 1e6)
+"""
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    value: float
+    at_least: float | None = None
+    at_most: float | None = None
+
+    @property
+    def met(self):
+        return (self.at_least is None or self.value >= self.at_least) and (
+            self.at_most is None or self.value <= self.at_most
+        )
+
+    def __str__(self):
+        bounds = [
+            f"{sign} {bound:g}" for sign, bound in ((">=", self.at_least), ("<=", self.at_most)) if bound is not None
+        ]
+        verdict = f"{' and '.join(bounds):<20}{'met' if self.met else 'MISSED'}" if bounds else ""
+        return f"  {self.name:<68}{self.value:>10.4g}   {verdict}".rstrip()
+
+
+def _python(*arguments):
+    done = subprocess.run([sys.executable, "-B", *map(str, arguments)], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return done.stdout
+
+
+def tool(name, *arguments):
+    return _python(SHARED / "tools" / f"{name}.py", *arguments)
+
+
+@cache
+def yardstick(name):
+    return json.loads(tool("yardstick", name))[name]
+
+
+def command(*arguments):
+    """Seconds and peak megabytes of a whole `respona` command."""
+    seconds, megabytes = _python("-c", _TIMER, sys.executable, "-m", "respona", *arguments).split()
+    return float(seconds), float(megabytes)
+
+
+def hardware():
+    name = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
+    return f"{name}, {joblib.cpu_count()} cores, {torch.backends.cpu.get_cpu_capability()}, PyTorch {torch.__version__}"
