@@ -10,6 +10,7 @@ from respona.spikes.design import Design
 from respona.spikes.recording import Recording
 
 SPIKES, EVENTS = np.linspace(0, 600, 3001), np.arange(5.0, 595)
+CUT = np.add.outer(np.arange(0, 600, 6), np.arange(0, 2, 0.1)).ravel()  # as if saved trial by trial
 
 
 def plan(spikes=SPIKES, events=EVENTS, trials=None, **settings):
@@ -28,6 +29,9 @@ def plan(spikes=SPIKES, events=EVENTS, trials=None, **settings):
         ({"spikes": "spikes.csv"}, "respona.spikes.fit"),
         ({"spikes": []}, "no spikes"),
         ({"spikes": SPIKES * 1000}, "milliseconds or samples"),
+        ({"spikes": SPIKES[:400] * 1000, "events": EVENTS[:70] * 1000}, "milliseconds or samples"),
+        ({"spikes": np.c_[SPIKES, SPIKES]}, "two columns"),
+        ({"spikes": [CUT, CUT + 0.01], "events": EVENTS[1::6]}, "silent together for 6.% of the time.*--trials"),
         ({"events": []}, "no events"),
         ({"events": pd.to_timedelta(EVENTS, "s")}, "numbers of seconds"),
         ({"events": EVENTS + 700}, "No event falls within the spikes' 0 to 600 s \\(events: 705 to 1294 s\\)"),
@@ -72,3 +76,22 @@ def test_units_come_in_natural_order():
         ("u2", 2),
         ("u10", 0),
     ]
+
+
+def test_units_that_fire_only_after_events_are_not_taken_for_cut():
+    assert np.diff(plan([CUT, CUT + 0.01], np.arange(0, 600, 6), window=(0, 2)).blocks).sum() > 595
+
+
+def test_trials_after_the_recording_stopped_are_not_silence():
+    trials = np.arange(0, 700, 10)[:, None] + (1, 9)
+    design = plan(trials=trials)
+    assert design.blocks.max() == 599 and design.dropped[0]["which"] == trials[60:].tolist()
+    assert plan(SPIKES[::100], trials=trials).blocks.max() == 699  # five spikes were due: it may be silence
+
+
+def test_a_series_keeps_its_units_and_an_empty_by_pools_the_events():
+    table = pd.DataFrame({"unit": [7, 9, 7], "time": [1.0, 2, 3]})
+    for series in (table.set_index("unit")["time"], table.groupby("unit")["time"].apply(np.array)):
+        recording = Recording.from_arrays(series, {"time": [1, 2], "type": ["a", "b"]}, by="")
+        assert {unit: list(times) for unit, times in recording.spikes.items()} == {"7": [1, 3], "9": [2]}
+        assert recording.kernel_names == ["all"]

@@ -189,3 +189,11 @@ def test_strong_overlapping_responses_keep_their_size_and_predict():
     result = SpikeModel().fit(draw(rng, 600, 3, [(events, amplitudes[:, None] * kernel)]), events).result_
     np.testing.assert_allclose(change(result), amplitudes.mean() * kernel.reshape(20, 50).mean(axis=1), atol=0.2)
     assert result.bits_per_spike[0] > 0.5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_unresponsive_unit_that_drifts_in_late_gains_nothing(seed):
+    rng = np.random.default_rng(seed)
+    spikes = [rng.uniform(start, 600, 1200) for start in (0, 450, 540)]
+    bits = SpikeModel(seed=seed).fit(spikes, random_events(rng, 200, 600)).result_.bits_per_spike
+    assert np.abs(bits).max() < 0.01

@@ -88,11 +88,15 @@ def _evidence(linear: np.ndarray, information: np.ndarray, spreads: np.ndarray, 
     evidence = np.zeros((len(spreads), len(correlations)))
     for row, spread in enumerate(spreads):
         for column, correlation in enumerate(correlations):
-            mean, variance = 0.0, spread**2
+            mean, variance, determinant = 0.0, spread**2, 1.0
             for block in range(len(linear)):
                 residual, shrink = (linear[block] - information[block] * mean, 1 + variance * information[block])
                 at_mean = mean * (linear[block] + residual)
-                evidence[row, column] += (at_mean + variance * residual**2 / shrink - np.log(shrink)) / 2
+                evidence[row, column] += (at_mean + variance * residual**2 / shrink) / 2
+                determinant *= shrink
+                if determinant > 1e200 or block == len(linear) - 1:  # a log at every block would double the time
+                    evidence[row, column] -= np.log(determinant) / 2
+                    determinant = 1.0
                 mean = correlation * (mean + variance * residual / shrink)
                 variance = correlation**2 * variance / shrink + (1 - correlation**2) * spread**2
     return evidence

@@ -34,13 +34,15 @@ def predict_rates(training: UnitFit) -> tuple[np.ndarray, np.ndarray]:
     No event's own amplitude and no block's own baseline enters: only their distributions do.
     """
     timeline = training.timeline
+    training.baseline = _fresh_baseline(training, with_kernels=True)
     for turn in range(ROUNDS):
         training.improve(relearn=turn == 1)
     seen = timeline.sum_cells(training.exposure).sum(axis=1) + 1e-9
     typical = np.array([_typical(training.posterior[events], seen[events]) for events in training.events_of])
-    with_kernels = training.mean_rates(training.baseline.from_neighbours(), typical[timeline.kernel_of])
-    alone = _baseline_alone(training.block_counts, timeline.sum_blocks(training.exposure) / training.dispersion)
-    without = timeline.spread_blocks(np.exp(alone.from_neighbours()))
+    with_kernels = training.mean_rates(
+        _fresh_baseline(training, with_kernels=True).from_neighbours(), typical[timeline.kernel_of]
+    )
+    without = timeline.spread_blocks(np.exp(_fresh_baseline(training, with_kernels=False).from_neighbours()))
     # A typical block's rate is below the mean rate, so each is scaled to the training count.
     total = training.counts.sum()
     return with_kernels * total / (with_kernels @ training.exposure), without * total / (without @ training.exposure)
@@ -53,7 +55,10 @@ def _typical(posterior: np.ndarray, seen: np.ndarray) -> np.ndarray:
     return shown / shown.sum()
 
 
-def _baseline_alone(counts: np.ndarray, seconds: np.ndarray) -> Baseline:
+def _fresh_baseline(fit: UnitFit, with_kernels: bool) -> Baseline:
+    """Fitted from nothing, since the full fit's baseline knows the held-out blocks. Both models get the same."""
+    gains = fit.mean_rates(np.zeros(fit.timeline.blocks), fit.posterior) if with_kernels else 1
+    counts, seconds = fit.block_counts, fit.timeline.sum_blocks(fit.exposure * gains) / fit.dispersion
     baseline = Baseline(np.log(counts.sum() / seconds.sum()), np.zeros(len(counts)))
     for _ in range(MAX_ROUNDS):
         expected = seconds * np.exp(baseline.log_rates)

@@ -91,6 +91,12 @@ def _encode(labels: Any, what: str) -> tuple[np.ndarray, list[str]]:
 
 
 def _spikes_by_unit(spikes: Any) -> dict[str, np.ndarray]:
+    if isinstance(spikes, pd.Series) and spikes.dtype == object:
+        spikes = dict(spikes.items())
+    elif isinstance(spikes, pd.Series) and column_key(spikes.index.name) == "unit":
+        spikes = {"unit": spikes.index, "time": spikes.to_numpy()}
+    elif isinstance(spikes, np.ndarray) and spikes.shape[1:] == (2,):
+        raise UserError('Spikes in two columns are ambiguous. Name them: {"unit": array[:, 0], "time": array[:, 1]}.')
     if isinstance(spikes, pd.DataFrame) or (isinstance(spikes, Mapping) and "time" in map(column_key, spikes)):
         columns = _columns(spikes, ["unit", "time"], "spikes")
         codes, names = _encode(columns["unit"], "unit")
@@ -107,9 +113,9 @@ def _spikes_by_unit(spikes: Any) -> dict[str, np.ndarray]:
     if not any(map(len, by_unit.values())):
         raise UserError("There are no spikes. Check the export.")
     busiest = max(by_unit.values(), key=len)
-    if len(busiest) >= 50 and np.ptp(np.quantile(busiest, [0.05, 0.95])) > DAY and np.median(np.diff(busiest)) > 2:
+    if len(busiest) >= 50 and np.ptp(np.quantile(busiest, [0.05, 0.95])) > DAY / 4 and np.median(np.diff(busiest)) > 2:
         raise UserError(
-            f"Spike times run from {busiest[0]:g} to {busiest[-1]:g}, which would be days, and even the busiest "
+            f"Spike times run from {busiest[0]:g} to {busiest[-1]:g}, which would be many hours, and even the busiest "
             f"unit's are typically {np.median(np.diff(busiest)):.3g} apart. "
             "Are they milliseconds or samples? Convert all times to seconds."
         )
@@ -119,16 +125,16 @@ def _spikes_by_unit(spikes: Any) -> dict[str, np.ndarray]:
 def _events(events: Any, by: str | None) -> tuple[np.ndarray, np.ndarray, list[str]]:
     table = events if isinstance(events, pd.DataFrame | Mapping) else {"time": _seconds(events, "Event times")}
     column = "type" if by is None else column_key(by)
-    columns = _columns(table, ["time"] if by is None else ["time", column], "events")
+    columns = _columns(table, ["time", column] if by else ["time"], "events")
     times = _seconds(columns["time"], "Event times")
     if not len(times):
         raise UserError("There are no events. Give at least one.")
-    if column not in columns:
+    if not column or column not in columns:
         return times, np.zeros(len(times), np.intp), ["all"]
     codes, names = _encode(columns[column], f"event {column!r}")
-    if (alike := pd.Index(names).str.lower().duplicated(keep=False)).any():
+    if (alike := pd.Index(names).str.normalize("NFKC").str.casefold().str.rstrip(".").duplicated(keep=False)).any():
         raise UserError(
-            f"In the events' column {column!r}, {listed(np.array(names)[alike])} differ only in letter case. "
+            f"In the events' column {column!r}, {listed(np.array(names)[alike])} differ only in letter case or a stop. "
             "Spell them alike if they are one type, or name them apart."
         )
     return times, codes, names

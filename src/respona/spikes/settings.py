@@ -16,7 +16,7 @@ class SpikeSettings(Settings):
         (0.0, 1.0), description="Where the kernel starts and stops, in seconds from the event."
     )
     by: str | None = Field(
-        None, description="Events column whose values get a kernel each. Default: type, if there is one."
+        None, description="Events column whose values get a kernel each. Default: type, if present; '' pools all."
     )
 
     @model_validator(mode="after")

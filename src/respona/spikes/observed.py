@@ -1,0 +1,77 @@
+"""When the recording ran. Time that was not observed must never be read as silence."""
+
+import numpy as np
+
+from respona.errors import UserError
+from respona.spikes.recording import Recording
+from respona.spikes.timeline import ticks
+
+MARGIN_BLOCKS = 3  # without trials, the baseline is fitted this far beyond the first and last event
+DUE_IN_TRIALS, DUE_IN_GAP = 50, 20  # no silence is believed in which so many spikes were due
+SHORTEST_GAP, GAP_SHARE = 0.5, 0.1  # seconds, and the share of the time that such gaps may take
+
+
+def observed_time(recording: Recording, windows: np.ndarray, block: float) -> tuple[np.ndarray, np.ndarray]:
+    """The observed stretches, and the trials left out, each as (count, 2) starts and stops."""
+    _check_clocks(recording, windows)
+    span, trials = np.array([recording.span]), recording.trials
+    if trials is not None:
+        recorded, durations = touches(trials, np.add(span, (0, 1e-6))), np.diff(trials)[:, 0]
+        spikes = sum(np.diff(np.searchsorted(times, trials)).sum() for times in recording.spikes.values())
+        if spikes * durations[~recorded].sum() <= DUE_IN_TRIALS * durations[recorded].sum():
+            return trials, trials[:0]
+        return trials[recorded], trials[~recorded]
+    near = windows[touches(windows, span)]
+    start = max(span[0, 0], near.min() - MARGIN_BLOCKS * block)
+    stop = min(span[0, 1] + 1e-6, near.max() + MARGIN_BLOCKS * block)
+    _check_no_shared_gaps(recording, near, start, stop)
+    return np.array([[start, stop]]), np.empty((0, 2))
+
+
+def touches(windows: np.ndarray, stretches: np.ndarray) -> np.ndarray:
+    """Whether each window shares time with any of the sorted stretches."""
+    windows, stretches = ticks(windows), ticks(stretches)
+    begun = np.searchsorted(stretches[:, 0], windows[:, 1], side="left")
+    return begun > np.searchsorted(stretches[:, 1], windows[:, 0], side="right")
+
+
+def _check_clocks(recording: Recording, windows: np.ndarray) -> None:
+    (first, last), trials, times = recording.span, recording.trials, recording.event_times
+    events = f"(events: {times.min():g} to {times.max():g} s)"
+    remedy = "Are they on different clocks, or in different units? Give all times in seconds on one clock"
+    among_spikes = touches(windows, np.array([[first, last]]))
+    if not among_spikes.any() or (trials is None and last - first < 0.001):
+        raise UserError(f"No event falls within the spikes' {first:g} to {last:g} s {events}. {remedy}.")
+    wanted = np.ones(len(times), bool) if trials is None else touches(windows, trials)
+    if trials is not None and not wanted.any():
+        raise UserError(f"No event falls within the trials' {trials.min():g} to {trials.max():g} s {events}. {remedy}.")
+    # A few spikes say little of when the recording ran.
+    if among_spikes[wanted].mean() < 0.5 and sum(map(len, recording.spikes.values())) >= 100:
+        raise UserError(
+            f"Only {among_spikes[wanted].sum():,} of {wanted.sum():,} events fall within the spikes' {first:g} to "
+            f"{last:g} s {events}. {remedy}; or, to fit a part, give trials that cover just the recorded time."
+        )
+
+
+def _check_no_shared_gaps(recording: Recording, windows: np.ndarray, start: float, stop: float) -> None:
+    """Spikes that were saved trial by trial leave gaps in all units at once. A lone unit's silence may be its own."""
+    units = [times[slice(*np.searchsorted(times, (start, stop)))] for times in recording.spikes.values()]
+    if sum(len(times) > 0 for times in units) < 2:
+        return
+    # A clock that stops within the events' windows, where a silence may be a response.
+    starts, stops = np.sort(windows, axis=0).T
+    moments = np.r_[min(start, starts[0]), np.c_[starts, np.minimum(stops, np.r_[starts[1:], np.inf])].ravel()]
+    moments = np.r_[moments, max(stop, stops[-1])]
+    clock = np.r_[0, np.cumsum(np.diff(moments) * (np.arange(len(moments) - 1) % 2 == 0))]
+    spikes = np.sort(np.concatenate(units))
+    gaps = np.diff(np.interp(spikes, moments, clock))
+    if not (between := gaps[gaps > 0]).size:
+        return
+    usual = between[between < DUE_IN_GAP / 2 * between.mean()].mean()
+    silent = np.flatnonzero(gaps > max(SHORTEST_GAP, DUE_IN_GAP * usual))
+    if (share := gaps[silent].sum() / (stop - start)) > GAP_SHARE:
+        raise UserError(
+            f"All units fall silent together for {share:.0%} of the time, first from {spikes[silent[0]]:g} to "
+            f"{spikes[silent[0] + 1]:g} s. Were spikes kept only in trials? Give the observed time with --trials, "
+            "as a single trial if the silences are real."
+        )
