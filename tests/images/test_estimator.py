@@ -123,7 +123,9 @@ def test_any_size_grey_or_colour(shape, shrink):
 def test_dead_and_patchy_neurons_get_a_status(small):
     responses = small["responses"].copy()
     responses[:, 0], responses[:, 1], responses[::3, 2] = 2.5, np.nan, np.nan
+    responses[small["tiers"] == "test", 0] = responses[small["tiers"] == "test", 3]
     model = quick_fit(small | {"responses": responses})
+    assert model.neurons_.loc[0, "correlation":"snr"].isna().all()
     assert list(model.neurons_["status"][:3]) == ["constant responses", "too few responses", "ok"]
     assert list(model.neurons_["correlation"].notna()) == [False, False, True, True, True, True]
     np.testing.assert_array_equal(model.predict(small["images"][:1])[0, :2], [2.5, np.nan])

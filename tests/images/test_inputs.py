@@ -11,12 +11,13 @@ from respona.images.scan import Scan
 from respona.images.split import split_trials
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (60, 5, 6)).astype(np.uint8)
+SHOWN = IMAGES[np.arange(60) % 30]
 RESPONSES = np.arange(180.0).reshape(60, 3)
 
 
 @pytest.fixture
 def folder(tmp_path):
-    files = {f"data/images/{trial}": image[None] for trial, image in enumerate(IMAGES)}
+    files = {f"data/images/{trial}": image[None] for trial, image in enumerate(SHOWN)}
     files |= {f"data/responses/{trial}": row for trial, row in enumerate(RESPONSES)}
     files |= {
         "meta/trials/tiers": np.array([b"Train"] * 60),
@@ -33,7 +34,7 @@ def folder(tmp_path):
 
 def test_a_scan_folder_is_read_in_trial_order(folder):
     scan = read_scan(folder)
-    np.testing.assert_array_equal(scan.images[:, 0], IMAGES)
+    np.testing.assert_array_equal(scan.images[:, 0], SHOWN)
     np.testing.assert_array_equal(scan.responses, RESPONSES)
     assert (set(scan.tiers), scan.neuron_ids, scan.cortex.tolist()) == (
         {"train"},
@@ -109,3 +110,17 @@ def test_without_tiers_the_repeated_images_are_the_test():
 def test_arrays_that_are_not_used_are_noted(tmp_path):
     np.savez(tmp_path / "scan.npz", Images=IMAGES, responses=RESPONSES, tier=["train"] * 60)
     assert read_scan(tmp_path / "scan.npz").unused == ("tier",)
+
+
+def test_masked_responses_are_missing():
+    responses = Scan.from_arrays(IMAGES, np.ma.masked_greater(RESPONSES, 100)).responses
+    np.testing.assert_array_equal(responses, np.where(RESPONSES > 100, np.nan, RESPONSES))
+
+
+def test_ids_join_noisy_repeats_but_not_different_pictures():
+    shown = np.r_[np.arange(60), np.arange(5)]
+    noisy = IMAGES[shown] + np.random.default_rng(0).normal(size=(65, 5, 6))
+    tiers = np.repeat(["train", "validation", "test"], [50, 10, 5])
+    scan = Scan.from_arrays(noisy, np.zeros(65), image_ids=np.where(shown < 20, shown, np.nan), tiers=tiers)
+    np.testing.assert_array_equal(scan.image_of_trial, shown)
+    np.testing.assert_array_equal(split_trials(scan, 0).train, np.arange(5, 50))

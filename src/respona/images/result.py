@@ -44,7 +44,11 @@ class ImageResult:
 
     @cached_property
     def _test_scores(self) -> pd.DataFrame:
-        return neuron_scores(self.test_predictions, self.test_responses, self.test_images)
+        return self._score(self.test_predictions, self.test_responses, self.test_images)
+
+    def _score(self, predictions: np.ndarray, responses: np.ndarray, image_of_trial: np.ndarray) -> pd.DataFrame:
+        """A neuron that was not fitted has no scores."""
+        return neuron_scores(predictions, np.where(np.array(self.statuses) == OK, responses, np.nan), image_of_trial)
 
     @property
     def scores(self) -> dict[str, float | None]:
@@ -93,7 +97,7 @@ class ImageResult:
                 "that are not withheld. Give a scan with such trials."
             )
         predictions = predict_trials(self.network, scan.images, trials)
-        return population_scores(neuron_scores(predictions, responses, scan.image_of_trial[trials]))
+        return population_scores(self._score(predictions, responses, scan.image_of_trial[trials]))
 
     def plot(self) -> "Figure":
         """The training curve and each neuron's score."""

@@ -55,15 +55,27 @@ class Scan:
         digests = (hashlib.sha256(image.astype(np.float32, order="C")).digest()[:8] for image in self.images)
         return np.frombuffer(b"".join(digests), "<i8")
 
-    @property
+    @cached_property
     def image_of_trial(self) -> np.ndarray:
-        """Repeats of an image share a number."""
-        return pd.factorize(self.fingerprints if self.image_ids is None else self.image_ids)[0]
+        """Repeats of an image share a number. An id, such as a blank one, never joins pictures that differ."""
+        by_pixels = pd.factorize(self.fingerprints)[0]
+        if self.image_ids is None:
+            return by_pixels
+        _, firsts, by_id = np.unique(self.image_ids, return_index=True, return_inverse=True)
+        doubtful = np.flatnonzero(by_pixels != by_pixels[firsts[by_id]])
+        apart = np.zeros(len(by_id), bool)
+        if len(doubtful):
+            usual = np.median([self._distance(*pair) for pair in np.random.default_rng(0).choice(len(by_id), (99, 2))])
+            apart[doubtful] = [self._distance(trial, firsts[by_id[trial]]) > usual / 2 for trial in doubtful]
+        return pd.factorize(np.where(apart, -1 - by_pixels, by_id))[0]
+
+    def _distance(self, first: np.integer, second: np.integer) -> float:
+        return float(np.linalg.norm(self.images[first].astype(float) - self.images[second]))
 
 
 def _numbers(values: Any, what: str) -> np.ndarray:
     try:
-        array = np.asarray(values)
+        array = values.astype(float).filled(np.nan) if np.ma.is_masked(values) else np.asarray(values)
     except ValueError:
         raise UserError(f"The {what} are not all of one shape. Give them as one array.") from None
     if array.dtype.kind not in "buif":
@@ -76,7 +88,7 @@ def check_images(values: Any) -> np.ndarray:
     images = _numbers(values, "images")
     if images.ndim == 3:
         images = images[:, None]
-    elif images.ndim == 4 and images.shape[3] in (1, 3) and images.shape[1] > 4:
+    elif images.ndim == 4 and images.shape[3] in (1, 3, 4) and images.shape[1] > 4:
         images = images.transpose(0, 3, 1, 2)  # as image libraries keep them
     if images.ndim != 4 or not images.size or images.shape[1] > MAX_CHANNELS:
         raise UserError(

@@ -42,8 +42,10 @@ def split_trials(scan: Scan, seed: int) -> Split:
         validation = np.isin(image, _draw(np.unique(image[train]), rng)) & train
         train = train & ~validation
 
-    shared = train & np.isin(scan.fingerprints, scan.fingerprints[validation | test])
-    shared |= validation & np.isin(scan.fingerprints, scan.fingerprints[test])
+    shared = np.zeros_like(train)
+    for identity in (scan.fingerprints, image):
+        shared |= train & np.isin(identity, identity[validation | test])
+        shared |= validation & np.isin(identity, identity[test])
     train, validation = train & ~shared, validation & ~shared
     for tier, trials in (("train", train), ("validation", validation)):
         if (count := len(np.unique(scan.fingerprints[trials]))) < FEWEST_IMAGES[tier]:
