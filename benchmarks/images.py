@@ -25,6 +25,9 @@ def readout(scratch, seed):
         torch.randn(shape, requires_grad=True) for shape in ((BATCH, 64, 22, 50), (BATCH, NEURONS, 2), (NEURONS, 64))
     ]
     maps, positions, weights = inputs
+    # On a pixel's own row or column the gradient jumps, and rounding decides which side each operator takes.
+    pixels = (positions.detach() + 1) * torch.tensor([49 / 2, 21 / 2])
+    positions.data += 1e-3 * ((pixels - pixels.round()).abs() < 1e-4)
     plain = (F.grid_sample(maps, positions.clamp(-1, 1)[:, :, None], align_corners=True)[..., 0] * weights.T).sum(1)
     upstream = torch.randn_like(plain)
     results = [(out.detach(), *torch.autograd.grad(out, inputs, upstream)) for out in (weighted_sample(*inputs), plain)]

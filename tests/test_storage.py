@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -63,7 +64,8 @@ def test_two_fits_cannot_write_one_run(tmp_path):
     ("theirs", "out", "cause"),
     [
         ("data/run.json", "data", "not a Respona run"),
-        ("run/notes.txt", "run", "also holds 'notes.txt'"),
+        ("run/notes.txt", "run", "added or edited 'notes.txt'"),
+        ("run/units.csv", "run", "added or edited 'units.csv'"),
         ("new.partial/notes.txt", "new", "in the way"),
         ("file", "file", "not a Respona run"),
     ],
@@ -75,6 +77,12 @@ def test_overwrite_spares_what_is_not_ours(run, theirs, out, cause):
     with pytest.raises(UserError, match=cause), storage.new_run(run.parent / out, overwrite=True):
         pass
     assert contents(run.parent) == before
+
+
+def test_the_working_folder_is_not_replaced(run, monkeypatch):
+    monkeypatch.chdir(run)
+    with pytest.raises(UserError, match="working folder"):
+        storage.check_destination(Path(), overwrite=True)
 
 
 def test_overwrite_replaces_a_run(run):

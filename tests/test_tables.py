@@ -30,6 +30,8 @@ def read(tmp_path, text, numbers=("time",), labels=("unit",)):
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace("unit,time", "Unit,TIME (s)"),
         CLEAN.replace("\n", ",,\n"),
+        "# " + CLEAN,
+        "# " + CLEAN.replace(",", " "),
         'Mouse 3, unit and time of each spike\n"5 inch\n\n' + CLEAN,
         "unit,time\n\n007,0.5\n,\nNA,1.25\n , \n7,1234.125\n\n",
         ',time,unit\n0,"0.5","007"\n1,1.25,NA\n2,1234.125,7',
@@ -47,6 +49,10 @@ def test_one_column(tmp_path, text):
     assert list(read(tmp_path, text, labels=())["time"]) == [0.5, 1.25]
 
 
+def test_labels_that_look_alike_are_one(tmp_path):
+    assert set(read(tmp_path, "unit,time\nzo\u00e9 1,1\nzoe\u0301\u00a01 ,2\n")["unit"]) == {"zo\u00e9 1"}
+
+
 def test_names_that_are_all_digits_stay_text_in_a_gzipped_table(tmp_path):
     (path := tmp_path / "spikes.csv.gz").write_bytes(gzip.compress(b"unit,time\n007,1\n7,2\n1.0,3\n"))
     assert list(read_table(path, ["time"], ["unit"])["unit"]) == ["007", "7", "1.0"]
@@ -61,6 +67,8 @@ def test_names_that_are_all_digits_stay_text_in_a_gzipped_table(tmp_path):
         ("unit,time,Time\n1,2,3\n", "twice"),
         ("unit,time\n1,2\n1,NaN\n", "'NaN' in row 2"),
         ("unit,time\n1,2\n1,\n", "nothing in row 2"),
+        ("unit,time\n1,2\n1,3\nTotal,5\n", "last row is marked 'Total'"),
+        ("unit;time\n1;999\n1;1,250\n", "'1,250'"),
         ("unit,time\n1,inf\n", "'inf' in row 1"),
         ("unit,time\n1,0,5\n1,1,25\n", "do not match the header"),
         ("unit,time\n1,2\n1,1,25\n", "do not match the header"),

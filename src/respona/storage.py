@@ -93,18 +93,26 @@ def file_hash(path: Path) -> str:
 
 
 def check_destination(out: Path, overwrite: bool) -> None:
-    """Only an empty folder, or a run with nothing added to it, is ever replaced."""
+    """Only an empty folder, or a run that holds no work of the user's, is ever replaced."""
     if not out.exists():
         return
     if not overwrite:
         raise UserError(f"{out} already exists. Choose another --out, or replace an earlier run with --overwrite.")
-    if out.is_dir() and not any(out.iterdir()):
-        return
-    own = {MANIFEST, REPORT, *_read_manifest(out)["sha256"], *_DESKTOP_LITTER}
-    if added := sorted({path.name for path in out.iterdir()} - own):
-        raise UserError(
-            f"{out} also holds {listed(added)}, which --overwrite would delete. Move that, or choose another --out."
-        )
+    if out.is_file() or any(out.iterdir()):
+        hashes = _read_manifest(out)["sha256"]
+        theirs = [
+            path.name
+            for path in sorted(out.iterdir())
+            if path.name not in (MANIFEST, REPORT, *_DESKTOP_LITTER)
+            and not (path.name in hashes and (path.suffix != ".csv" or file_hash(path) == hashes[path.name]))
+        ]
+        if theirs:
+            raise UserError(
+                f"{out} holds the added or edited {listed(theirs)}, which --overwrite would delete. "
+                "Move that, or choose another --out."
+            )
+    if out.resolve() == Path.cwd().resolve():
+        raise UserError("--out is the working folder, which cannot be replaced. Name a folder inside it, or leave it.")
 
 
 @contextmanager

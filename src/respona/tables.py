@@ -3,6 +3,7 @@
 import csv
 import gzip
 import re
+import unicodedata
 import warnings
 import zlib
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from respona.errors import UserError, about, listed
 
 SEPARATORS = (";", "\t", ",", "|", " ")
 HEADER_WITHIN = 100  # lines
+_TOTALS = ("total", "grand total", "sum", "mean", "average")
 _FORMULA_START = tuple("=+-@\t\r")
 _PLAIN_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
 
@@ -45,10 +47,11 @@ def read_table(path: Path, numbers: Sequence[str], labels: Sequence[str] = ()) -
                 "and quote any value that holds the separator."
             ) from None
         for name in table.columns.difference(numbers):
-            table[name] = table[name].astype("category").map(lambda text: text.strip() or None, na_action="ignore")
+            table[name] = table[name].astype("category").map(_tidy, na_action="ignore")
         table = table.dropna(how="all", ignore_index=True)
         if table.empty:
             raise UserError("The table has a header but no rows. Check the export.")
+        _check_no_total(table.drop(columns=list(numbers)))
         for name in numbers:
             table[name] = _to_numbers(table[name], separator)
     return table
@@ -83,7 +86,10 @@ def _find_header(lines: list[str], required: Sequence[str]) -> tuple[int, str, l
     closest: tuple[tuple[int, int], list[str]] = ((-1, 0), [])
     for above, line in enumerate(lines):
         for separator in SEPARATORS:
-            cells = next(csv.reader([line.strip(" \n")], delimiter=separator, skipinitialspace=True), [])
+            cells = next(
+                csv.reader([line := line.strip(" \n").removeprefix("# ")], delimiter=separator, skipinitialspace=True),
+                [],
+            )
             names = [column_key(cell) for cell in cells]
             found = sum(name in names for name in required)
             # Spaces also part the words of a title, so they count only where numbers follow in step.
@@ -114,14 +120,31 @@ def _is_spaced_header(line: str, below: list[str]) -> bool:
     )
 
 
+def _tidy(text: str) -> str | None:
+    """Labels that look alike become alike: accents are composed, and each run of white space is one space."""
+    return " ".join(unicodedata.normalize("NFC", text).split()) or None
+
+
+def _check_no_total(labels: pd.DataFrame) -> None:
+    for _, column in labels.items():
+        if str(last := column.iloc[-1]).lower().rstrip(":") in _TOTALS and (column == last).sum() == 1:
+            raise UserError(f"The last row is marked {last!r}, so it seems to sum up the others. Remove it.")
+
+
+def _has_decimal_commas(text: pd.Series, separator: str) -> bool:
+    """Otherwise a comma may group thousands, and the value is refused."""
+    if text.str.contains(".", regex=False).any():
+        return False
+    with_comma = text.str.contains(",")
+    like_thousands = text[with_comma].str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all()
+    return not like_thousands or (separator != "," and with_comma.all())
+
+
 def _to_numbers(column: pd.Series, separator: str) -> np.ndarray:
     values = column
     if column.dtype.kind not in "iuf":
         text = column.astype(str).str.strip()
-        # With a point anywhere in the column, or between quotes in a CSV, a comma may group thousands.
-        if not text.str.contains(".", regex=False).any() and (
-            separator != "," or text.str.contains(r",(?:\d{1,2}|\d{4,})$|^0,").any()
-        ):
+        if _has_decimal_commas(text.dropna(), separator):
             text = text.str.replace(",", ".")
         values = pd.to_numeric(text, errors="coerce")
     numbers = values.to_numpy(float)
