@@ -38,7 +38,7 @@ class LurzRecipe(Recipe):
         readout.shared_weights.requires_grad_(False)
         readout.own_weights.data.fill_(1 / self.core_shape.channels)
         readout.bias.data.copy_(data.mean_responses)
-        readout.cortex_map.data.uniform_(-(0.5**0.5), 0.5**0.5)  # as a linear layer of two inputs starts
+        readout.cortex_map.data.uniform_(-POSITION_RANGE / 3, POSITION_RANGE / 3)  # three terms, each within 1
         if readout.cortex_map.numel():
             readout.offsets.requires_grad_(False)
         else:
