@@ -1,6 +1,8 @@
 """Each fused operator against PyTorch's own, in values and gradients."""
 
 import copy
+import signal
+import time
 
 import pytest
 import torch
@@ -82,9 +84,23 @@ def test_norm_agrees_with_batch_norm_and_elu(dtype, shape, training):
     torch.testing.assert_close(norm.running_var, twin.running_var.float(), rtol=1e-4, atol=0)
 
 
-@pytest.mark.parametrize("openmp", [threads._GOMP_PARALLEL, None], ids=["this system", "thread pool"])
+@pytest.mark.parametrize("openmp", [threads._OPENMP, None], ids=["this system", "thread pool"])
 def test_jobs_come_back_in_order_and_errors_come_through(monkeypatch, openmp):
-    monkeypatch.setattr(threads, "_GOMP_PARALLEL", openmp)
+    monkeypatch.setattr(threads, "_OPENMP", openmp)
     assert threads.run_together([lambda n=n: n for n in range(7)]) == list(range(7))
     with pytest.raises(ZeroDivisionError):
         threads.run_together([lambda: 1, lambda: 1 / 0])
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs an interval timer")
+def test_ctrl_c_gets_through_at_any_moment():
+    earlier = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        for moment in range(200):
+            with pytest.raises(KeyboardInterrupt):
+                deadline = time.monotonic() + 5
+                signal.setitimer(signal.ITIMER_REAL, 1e-4 + moment * 1e-5)
+                while time.monotonic() < deadline:
+                    threads.run_together([int, int])
+    finally:
+        signal.signal(signal.SIGALRM, earlier)

@@ -13,13 +13,13 @@ from typing import Any
 import torch
 
 _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
-_GOMP_PARALLEL = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None) if sys.platform == "linux" else None
+_OPENMP: Any = ctypes.CDLL(torch._C.__file__) if sys.platform == "linux" else None
 _POOL = ThreadPoolExecutor()
 
 
 def run_together(jobs: list[Callable[[], Any]]) -> list[Any]:
     """The jobs' results, in order. They must release the GIL to gain anything."""
-    if _GOMP_PARALLEL is None:
+    if not hasattr(_OPENMP, "GOMP_parallel_start"):
         others = [_POOL.submit(job) for job in jobs[1:]]
         return [jobs[0](), *(future.result() for future in others)]
 
@@ -29,10 +29,17 @@ def run_together(jobs: list[Callable[[], Any]]) -> list[Any]:
         try:
             for index, job in waiting:
                 results[index] = job()
-        except BaseException as error:  # an exception, Ctrl-C included, cannot pass through C
+        except Exception as error:  # it cannot pass through C
             errors.append(error)
 
-    _GOMP_PARALLEL(_CALLBACK(work), None, torch.get_num_threads(), 0)
+    # This thread does its share outside any callback, since a callback would swallow Ctrl-C.
+    callback, threads = _CALLBACK(work), torch.get_num_threads()
+    start, end = _OPENMP.GOMP_parallel_start, _OPENMP.GOMP_parallel_end
+    try:
+        start(callback, None, threads)
+        work(None)
+    finally:
+        end()
     if errors:
         raise errors[0]
     return [results[index] for index in range(len(jobs))]
