@@ -69,7 +69,7 @@ class Baseline:
 
 @compiled
 def _solve_tridiagonal(diagonal: np.ndarray, beside: float, columns: np.ndarray) -> np.ndarray:
-    """In place. SciPy's banded solvers hold the GIL, and take longer to import than a whole fit."""
+    """In place. SciPy has this, but a spike fit would have to import it for nothing else."""
     for row in range(1, len(diagonal)):
         ratio = beside / diagonal[row - 1]
         diagonal[row] -= ratio * beside
@@ -94,7 +94,7 @@ def _evidence(linear: np.ndarray, information: np.ndarray, spreads: np.ndarray, 
                 at_mean = mean * (linear[block] + residual)
                 evidence[row, column] += (at_mean + variance * residual**2 / shrink) / 2
                 determinant *= shrink
-                if determinant > 1e200 or block == len(linear) - 1:  # a log at every block would double the time
+                if determinant > 1e200 or block == len(linear) - 1:  # one log serves many blocks
                     evidence[row, column] -= np.log(determinant) / 2
                     determinant = 1.0
                 mean = correlation * (mean + variance * residual / shrink)
