@@ -42,13 +42,17 @@ class ImageResult:
     def __repr__(self) -> str:
         return f"<ImageResult: {self.summary}>"
 
+    @property
+    def _fitted(self) -> np.ndarray:
+        return np.array(self.statuses) == OK
+
     @cached_property
     def _test_scores(self) -> pd.DataFrame:
         return self._score(self.test_predictions, self.test_responses, self.test_images)
 
     def _score(self, predictions: np.ndarray, responses: np.ndarray, image_of_trial: np.ndarray) -> pd.DataFrame:
         """A neuron that was not fitted has no scores."""
-        return neuron_scores(predictions, np.where(np.array(self.statuses) == OK, responses, np.nan), image_of_trial)
+        return neuron_scores(predictions, np.where(self._fitted, responses, np.nan), image_of_trial)
 
     @property
     def scores(self) -> dict[str, float | None]:
@@ -56,8 +60,8 @@ class ImageResult:
 
     @property
     def neurons(self) -> pd.DataFrame:
-        count, fitted = len(self.statuses), self.network.response_scale.cpu().numpy() > 0
-        x, y = np.where(fitted, self.network.image_positions().detach().cpu().numpy().T, np.nan)
+        count = len(self.statuses)
+        x, y = np.where(self._fitted, self.network.image_positions().detach().cpu().numpy().T, np.nan)
         names = self.neuron_ids or [str(neuron) for neuron in range(count)]
         identity = {"scan": self.scan_name, "neuron": range(count), "neuron_id": names, "x": x, "y": y}
         return pd.DataFrame(identity).join(self._test_scores).assign(status=self.statuses)

@@ -53,7 +53,7 @@ class Trainer:
     def run(self, progress: Progress) -> tuple[pd.DataFrame, float]:
         """Leaves the network in its best state. Returns the history, and that state's validation correlation."""
         recipe, began, history = self.recipe, time.perf_counter(), []
-        best_score, best = -math.inf, {}
+        best_score, best, responses = -math.inf, {}, int(self.data.known.sum())
         progress("Training epochs", 0, recipe.epochs)
         for epoch in range(recipe.epochs):
             recipe.train()
@@ -61,7 +61,7 @@ class Trainer:
             losses = [
                 self.step(trials, (epoch + at / len(batches)) / recipe.epochs) for at, trials in enumerate(batches)
             ]
-            loss, score = float(torch.stack(losses).sum()) / int(self.data.known.sum()), self.validate()
+            loss, score = float(torch.stack(losses).sum()) / responses, self.validate()
             if not math.isfinite(loss + score):
                 raise UserError(
                     f"In epoch {epoch + 1} the loss is {loss:.3g} and the validation correlation {score:.3g}. "

@@ -28,7 +28,7 @@ class TrainingData:
     known: Tensor
     validation_images: Tensor
     validation_responses: np.ndarray  # NaN where unknown
-    cortex: Tensor | None
+    cortex: Tensor | None  # centred and within [-1, 1]; None unless it tells neurons apart
     image_shape: tuple[int, int, int]
     shrink: int
     pixel_mean: Tensor
@@ -62,7 +62,7 @@ class TrainingData:
             known=torch.from_numpy(~np.ma.getmaskarray(responses) & fitted),
             validation_images=validation_images.sub_(mean).div_(sd),
             validation_responses=np.where(fitted, scan.responses[split.validation], np.nan),
-            cortex=None if scan.cortex is None else torch.from_numpy(scan.cortex),
+            cortex=_centred_cortex(scan.cortex),
             image_shape=(channels, height, width),
             shrink=factor,
             pixel_mean=mean[0],
@@ -75,6 +75,14 @@ class TrainingData:
     @property
     def mean_responses(self) -> Tensor:
         return self.responses.sum(0) / self.known.sum(0).clamp(min=1)
+
+
+def _centred_cortex(positions: np.ndarray | None) -> Tensor | None:
+    if positions is None or (positions == positions[0]).all():
+        return None
+    cortex = torch.from_numpy(positions)
+    centred = cortex - cortex.mean(0)
+    return centred / centred.abs().max()
 
 
 def _shrink_factor(height: int, width: int, chosen: int | None) -> int:

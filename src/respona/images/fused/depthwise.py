@@ -10,7 +10,7 @@ from torch.autograd.function import once_differentiable
 
 from respona.compiled import compiled
 from respona.images.fused.bridge import empty_maps, is_fusable, memory, over_batch, pixels
-from respona.images.fused.vectors import LANES, full, load, store
+from respona.images.fused.vectors import LANES, add_to, full, load, store
 
 RUN = 5  # pixels summed at once: more would spill from the sixteen registers of AVX2
 
@@ -114,5 +114,5 @@ def _filter_gradient(images: np.ndarray, upstream: np.ndarray, size: int) -> np.
                 _correlate(source, taps, margin, y, line)
                 for x in range(size):
                     at = ((block * size + y) * size + x) * LANES
-                    store(sums, at, load(sums, at) + load(line, x * LANES))
+                    add_to(sums, at, load(line, x * LANES))
     return sums

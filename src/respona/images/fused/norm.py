@@ -10,7 +10,7 @@ from torch.autograd.function import once_differentiable
 
 from respona.compiled import compiled
 from respona.images.fused.bridge import empty_maps, is_fusable, memory, over_batch, pixels
-from respona.images.fused.vectors import LANES, at_least, at_most, full, load, power_of_two, store, whole
+from respona.images.fused.vectors import LANES, add_to, at_least, at_most, full, load, power_of_two, store, whole
 
 _LOG2_E = float(np.log2(np.e))
 # 2^x on [-1, 0] to float32's precision, highest power first.
@@ -71,8 +71,8 @@ def _moments(images: np.ndarray, origin: np.ndarray) -> np.ndarray:
 
 @compiled
 def _add_pair(sums: np.ndarray, channel: int, first: Any, second: Any) -> None:
-    store(sums, channel, load(sums, channel) + first)
-    store(sums, sums.shape[1] + channel, load(sums, sums.shape[1] + channel) + second)
+    add_to(sums, channel, first)
+    add_to(sums, sums.shape[1] + channel, second)
 
 
 @compiled

@@ -10,7 +10,7 @@ from torch.autograd.function import once_differentiable
 
 from respona.compiled import compiled
 from respona.images.fused.bridge import empty_maps, is_fusable, memory, over_batch, pixels
-from respona.images.fused.vectors import LANES, full, load, store, total
+from respona.images.fused.vectors import LANES, add_to, full, load, store, total
 
 
 def sample(maps: Tensor, positions: Tensor) -> Tensor:
@@ -71,11 +71,6 @@ def _forward(maps: np.ndarray, positions: np.ndarray, out: np.ndarray, weights: 
 
 
 @compiled
-def _add(array: np.ndarray, at: int, vector: Any) -> None:
-    store(array, at, load(array, at) + vector)
-
-
-@compiled
 def _backward(
     maps: np.ndarray,
     positions: np.ndarray,
@@ -100,17 +95,17 @@ def _backward(
                 bottom_slope = load(maps, at + down + right) - load(maps, at + down)
                 top = load(maps, at) + top_slope * dx
                 descent = load(maps, at + down) + bottom_slope * dx - top
-                _add(by_weights, weight_at, (top + descent * dy) * gradient)
+                add_to(by_weights, weight_at, (top + descent * dy) * gradient)
 
                 by_sample = load(weights, weight_at) * gradient
                 by_x += by_sample * (top_slope + (bottom_slope - top_slope) * dy)
                 by_y += by_sample * descent
                 by_bottom = by_sample * dy
                 by_top = by_sample - by_bottom
-                _add(by_map, local, by_top - by_top * dx)
-                _add(by_map, local + right, by_top * dx)
-                _add(by_map, local + down, by_bottom - by_bottom * dx)
-                _add(by_map, local + down + right, by_bottom * dx)
+                add_to(by_map, local, by_top - by_top * dx)
+                add_to(by_map, local + right, by_top * dx)
+                add_to(by_map, local + down, by_bottom - by_bottom * dx)
+                add_to(by_map, local + down + right, by_bottom * dx)
             by_positions[image, neuron, 0] = total(by_x) * (width - 1) / 2 * (abs(at_x) <= 1)
             by_positions[image, neuron, 1] = total(by_y) * (height - 1) / 2 * (abs(at_y) <= 1)
         for at in range(0, size, LANES):

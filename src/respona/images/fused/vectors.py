@@ -8,10 +8,13 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
+
+from respona.compiled import compiled
 
 LANES = 16
 
@@ -74,6 +77,11 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
         builder.store(value, _address(context, builder, array, args[0], args[1]), align=2)
 
     return types.none(array, types.intp, _VECTOR), generate
+
+
+@compiled
+def add_to(array: np.ndarray, at: int, vector: Any) -> None:
+    store(array, at, load(array, at) + vector)
 
 
 def _unary(emit: Callable[[Any, Any], Any], result: Any = _VECTOR) -> Any:

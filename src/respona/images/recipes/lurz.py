@@ -74,7 +74,4 @@ class LurzRecipe(Recipe):
 
 
 def _affine_terms(cortex: Tensor | None, neurons: int) -> Tensor:
-    if cortex is None or (cortex == cortex[0]).all():
-        return torch.zeros(neurons, 0)
-    centred = cortex - cortex.mean(0)
-    return F.pad(centred / centred.abs().max(), (0, 1), value=1)
+    return torch.zeros(neurons, 0) if cortex is None else F.pad(cortex, (0, 1), value=1)

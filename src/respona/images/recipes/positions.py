@@ -13,10 +13,9 @@ TUNING_ERROR = 1.5  # pixels by which a triggered average is off in both halves 
 
 def polynomial_terms(cortex: Tensor | None, neurons: int) -> Tensor:
     """(neurons, terms), orthogonal and of mean square one: up to cubic in x and y, as far as the neurons allow."""
-    if cortex is None or (cortex == cortex[0]).all():
+    if cortex is None:
         return torch.ones(neurons, 1)
-    centred = cortex - cortex.mean(0)
-    x, y = (centred / centred.abs().max()).T
+    x, y = cortex.T
     degree = max(d for d in range(4) if d == 0 or (d + 1) * (d + 2) / 2 * NEURONS_PER_TERM <= neurons)
     powers = [x**i * y**j for i in range(degree + 1) for j in range(degree + 1 - i)]
     directions, sizes, _ = torch.linalg.svd(torch.stack(powers, dim=1), full_matrices=False)
