@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 
 from benchmarks.measure import SHARED, Figure, command, tool, yardstick
+from respona.hardware import choose_precision
 from respona.images.fused.sampling import weighted_sample
-from respona.images.hardware import choose_precision
 from respona.images.metrics import correlation
 from respona.images.readers import read_scan
 from respona.images.recipes.lurz import LurzRecipe

@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 
 from respona.errors import listed
-from respona.images.hardware import choose_device, choose_precision
+from respona.hardware import choose_device, choose_precision
 from respona.images.prediction import predict_trials
 from respona.images.recipes.default import DefaultRecipe
 from respona.images.recipes.lurz import LurzRecipe

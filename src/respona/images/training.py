@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from respona.errors import UserError
-from respona.images.hardware import keep_freed_memory
+from respona.hardware import keep_freed_memory
 from respona.images.metrics import correlation, mean_of_defined
 from respona.images.prediction import BATCH
 from respona.images.recipes.base import Recipe

@@ -8,7 +8,7 @@ import numpy as np
 from respona import storage
 from respona.errors import UserError, about
 from respona.images.estimator import fit_scan
-from respona.images.hardware import choose_device
+from respona.hardware import choose_device
 from respona.images.readers import read_images, read_scan, scan_hash
 from respona.images.result import ImageResult
 from respona.images.settings import ImageSettings

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from respona.images.fused.threads import run_together
-from respona.images.fused.vectors import LANES
+from respona.vectors import LANES
 
 
 def is_fusable(maps: Tensor) -> bool:

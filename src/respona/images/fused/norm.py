@@ -10,11 +10,7 @@ from torch.autograd.function import once_differentiable
 
 from respona.compiled import compiled
 from respona.images.fused.bridge import empty_maps, is_fusable, memory, over_batch, pixels
-from respona.images.fused.vectors import LANES, add_to, at_least, at_most, full, load, power_of_two, store, whole
-
-_LOG2_E = float(np.log2(np.e))
-# 2^x on [-1, 0] to float32's precision, highest power first.
-_EXP2 = tuple(np.polyfit(_nodes := (np.cos(np.arange(0.5, 7) * np.pi / 7) - 1) / 2, 2**_nodes, 6).tolist())
+from respona.vectors import LANES, add_to, at_least, at_most, exp, load, store
 
 
 def norm_elu(maps: Tensor, norm: nn.BatchNorm2d) -> Tensor:
@@ -80,11 +76,7 @@ def _activate(images: np.ndarray, out: np.ndarray, scale: np.ndarray, shift: np.
     for pixel in range(0, images.size, len(scale)):
         for channel in range(0, len(scale), LANES):
             value = load(images, pixel + channel) * load(scale, channel) + load(shift, channel)
-            exponent = at_least(at_most(value, 0), -30) * _LOG2_E
-            rest, power = exponent - whole(exponent), full(0)
-            for coefficient in _EXP2:
-                power = power * rest + coefficient
-            store(out, pixel + channel, at_least(value, 0) + (power * power_of_two(exponent) - 1))
+            store(out, pixel + channel, at_least(value, 0) + (exp(at_least(at_most(value, 0), -30)) - 1))
 
 
 @compiled

@@ -10,7 +10,7 @@ from torch.autograd.function import once_differentiable
 
 from respona.compiled import compiled
 from respona.images.fused.bridge import empty_maps, is_fusable, memory, over_batch, pixels
-from respona.images.fused.vectors import LANES, add_to, full, load, store, total
+from respona.vectors import LANES, add_to, full, load, store, total
 
 
 def sample(maps: Tensor, positions: Tensor) -> Tensor:

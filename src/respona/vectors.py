@@ -18,6 +18,9 @@ from respona.compiled import compiled
 
 LANES = 16
 
+_LOG2_E = float(np.log2(np.e))
+# 2^x on [-1, 0] to float32's precision, highest power first.
+_EXP2 = tuple(np.polyfit(_nodes := (np.cos(np.arange(0.5, 7) * np.pi / 7) - 1) / 2, 2**_nodes, 6).tolist())
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTS = ir.VectorType(ir.IntType(32), LANES)
 _SHORTS = ir.VectorType(ir.IntType(16), LANES)
@@ -111,6 +114,12 @@ def _emit_total(builder: Any, value: Any) -> Any:
     return builder.call(reduce, [ir.FloatType()(0), value], fastmath=_FLAGS)
 
 
+def _emit_highest(builder: Any, value: Any) -> Any:
+    kind = ir.FunctionType(ir.FloatType(), [_FLOATS])
+    reduce = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fmax.v{LANES}f32")
+    return builder.call(reduce, [value], fastmath=("nnan",))
+
+
 def _emit_power_of_two(builder: Any, value: Any) -> Any:
     exponent = builder.add(builder.fptosi(value, _INTS), _ints(127))
     return builder.bitcast(builder.shl(exponent, _ints(23)), _FLOATS)
@@ -118,6 +127,7 @@ def _emit_power_of_two(builder: Any, value: Any) -> Any:
 
 full = _unary(lambda builder, value: value)
 total = _unary(_emit_total, types.float32)
+highest = _unary(_emit_highest, types.float32)
 whole = _unary(lambda builder, value: builder.sitofp(builder.fptosi(value, _INTS), _FLOATS))  # toward zero
 power_of_two = _unary(_emit_power_of_two)  # of whole numbers above -127
 # NaN in the first operand stays NaN.
@@ -140,3 +150,13 @@ _overload_operator(operator.add, "fadd")
 _overload_operator(operator.iadd, "fadd")
 _overload_operator(operator.sub, "fsub")
 _overload_operator(operator.mul, "fmul")
+
+
+@compiled
+def exp(vector: Any) -> Any:
+    """Of lanes from -87 to zero."""
+    exponent = vector * _LOG2_E
+    rest, power = exponent - whole(exponent), full(0)
+    for coefficient in _EXP2:
+        power = power * rest + coefficient
+    return power * power_of_two(exponent)
