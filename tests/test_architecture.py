@@ -35,7 +35,7 @@ def test_imports_point_down_and_the_families_stay_apart():
     ("package", "names"),
     [
         (respona, "UserError demo images load report spikes"),
-        (respona.spikes, "SpikeModel SpikeResult SpikeSettings fit simulate"),
+        (respona.spikes, "SimulationSettings SpikeModel SpikeResult SpikeSettings fit predict simulate"),
         (respona.images, "ImageModel ImageResult ImageSettings evaluate fit predict simulate"),
     ],
 )

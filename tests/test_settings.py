@@ -27,6 +27,6 @@ def test_a_window_is_covered_by_whole_bins():
 
 def test_scikit_learn_can_clone_an_estimator():
     model = clone(respona.spikes.SpikeModel(bin=0.01, window=[0, 0.5])).set_params(seed=4)
-    assert model.get_params() == {"bin": 0.01, "window": [0, 0.5], "seed": 4, "by": None}
+    assert model.get_params() == type(model)().get_params() | {"bin": 0.01, "window": [0, 0.5], "seed": 4}
     with pytest.raises(AttributeError, match="Call fit first"):
         model.plot()

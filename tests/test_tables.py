@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from respona import UserError
-from respona.tables import read_table, write_table
+from respona.tables import read_samples, read_table, write_table
 
 CLEAN = "unit,time\n007,0.5\nNA,1.25\n7,1234.125\n"
 
@@ -97,3 +97,34 @@ def test_text_never_becomes_a_formula(tmp_path):
     write_table(pd.DataFrame({"unit": names, "value": -1.5}), path := tmp_path / "out.csv")
     _, *rows = csv.reader(path.read_text().splitlines())
     assert rows == [[name, "-1.5"] for name in ["'=1+1", "'+A1", "'-A1", "'@SUM(1)", "'\t=1", "-3", "plain, quoted"]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0,1\n0.5,-1.5\n,2.25\n1.5,\n",
+        "0.5,-1.5\nNaN,2.25\n1.5,NA\n",
+        "\ufeffMouse 3, day 2\n\n0;1\r\n0,5;-1,5\r\n\r\n;2,25\r\n1,5;\r\n;\r\n",
+        "0\t1\n0.5\t-1.5\n\t2.25\n1.5\t\n",
+        "0 1\n 5e-1 -1.5\nnan  2.25\n1.5 nan\n",
+    ],
+)
+def test_traces_as_people_save_them(tmp_path, text):
+    (path := tmp_path / "traces.csv").write_bytes(text.encode())
+    expected = pd.DataFrame({"0": [0.5, None, 1.5], "1": [-1.5, 2.25, None]})
+    pd.testing.assert_frame_equal(read_samples(path), expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a,b\n0.5,1.5\n,\n0.5,1.5\n", "Row 2.*missing sample"),
+        ("a,a\n0.5,1.5\n", "appears twice"),
+        ("a,b\n0.5,1.5\n0.5,oops\n1.5,2.5\n", "'oops' in row 2"),
+        ("a,b\n", "no rows"),
+    ],
+)
+def test_doubtful_traces_are_refused(tmp_path, text, cause):
+    (path := tmp_path / "traces.csv").write_text(text)
+    with pytest.raises(UserError, match=cause):
+        read_samples(path)

@@ -66,6 +66,8 @@ def render(
 
 
 def _cell(value: object) -> str:
+    if pd.isna(value):
+        return ""
     if isinstance(value, float):
-        return "" if pd.isna(value) else f"{value:.3f}"
+        return f"{value:.3f}" if abs(value) >= 0.001 else f"{value:.1e}"
     return str(value)

@@ -31,6 +31,11 @@ class Settings(BaseModel):
                 message += f" The settings are {listed(cls.model_fields)}."
             raise UserError(message) from None
 
+    def changed(self, *names: str) -> list[str]:
+        """The options among these that are not at their defaults."""
+        fields = type(self).model_fields
+        return [f"--{name.replace('_', '-')}" for name in names if getattr(self, name) != fields[name].default]
+
 
 def explain(error: ValidationError) -> str:
     """pydantic's findings, in a sentence each."""

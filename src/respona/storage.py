@@ -20,7 +20,7 @@ import safetensors.numpy
 from respona.errors import UserError, listed
 from respona.tables import write_table
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST, REPORT = "run.json", "report.html"
 MARK = "unfinished-respona-run"  # shows that a .partial folder is ours to clear
 MODEL, DATA = "model.safetensors", "data.safetensors"
@@ -113,6 +113,20 @@ def check_destination(out: Path, overwrite: bool) -> None:
             )
     if out.resolve() == Path.cwd().resolve():
         raise UserError("--out is the working folder, which cannot be replaced. Name a folder inside it, or leave it.")
+
+
+def check_new_folder(out: Path) -> None:
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise UserError(f"{out} already exists. Choose another --out, or remove it.")
+
+
+def check_output_file(out: Path, suffix: str, overwrite: bool, inputs: Iterable[Path]) -> None:
+    if out.suffix != suffix or out.is_dir():
+        raise UserError(f"Predictions are saved as one {suffix} file, which {out} cannot be. Choose another --out.")
+    if out.exists() and any(out.resolve().is_relative_to(path.resolve()) for path in inputs):
+        raise UserError(f"{out} is part of the input. Choose another --out.")
+    if out.exists() and not overwrite:
+        raise UserError(f"{out} already exists. Choose another --out, or replace it with --overwrite.")
 
 
 @contextmanager

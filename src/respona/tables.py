@@ -6,10 +6,11 @@ import re
 import unicodedata
 import warnings
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,8 @@ from respona.errors import UserError, about, listed
 
 SEPARATORS = (";", "\t", ",", "|", " ")
 HEADER_WITHIN = 100  # lines
+_MISSING = ["NA", "NaN", "nan", "N/A", "n/a", "#N/A"]
+_ANY_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _TOTALS = ("total", "grand total", "sum", "mean", "average")
 _FORMULA_START = tuple("=+-@\t\r")
 _PLAIN_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
@@ -33,19 +36,8 @@ def read_table(path: Path, numbers: Sequence[str], labels: Sequence[str] = ()) -
 
     `numbers` become finite floats and all other columns text. Empty rows are not counted.
     """
-    if not path.is_file():
-        raise UserError(f"{path} {'is not a file' if path.exists() else 'does not exist'}. Check the path.")
-    required = [*labels, *numbers]
-    with about(path):
-        try:
-            table, separator = _parse(path, required, numbers)
-        except (UnicodeError, OSError, EOFError, zlib.error, csv.Error) as error:
-            raise UserError(f"Cannot be read as a table ({error}). Save it as UTF-8 CSV.") from None
-        except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
-            raise UserError(
-                f"The rows do not match the header ({str(error).strip()}). Give every column a name, "
-                "and quote any value that holds the separator."
-            ) from None
+    with _reading(path):
+        table, separator = _parse(path, [*labels, *numbers], numbers)
         for name in table.columns.difference(numbers):
             table[name] = table[name].astype("category").map(_tidy, na_action="ignore")
         table = table.dropna(how="all", ignore_index=True)
@@ -57,6 +49,53 @@ def read_table(path: Path, numbers: Sequence[str], labels: Sequence[str] = ()) -
     return table
 
 
+def read_samples(path: Path) -> pd.DataFrame:
+    """A table of numbers under any names, a row for each sample. A blank, NA or NaN is a missing value."""
+    with _reading(path):
+        with _open(path) as file:
+            above, separator, names = _find_sample_header(list(islice(file, HEADER_WITHIN + 20)))
+        table = _read_rows(path, above, separator, names, {}, [*_MISSING, ""])
+        # Rows that hold only separators may be dropped samples, or padding.
+        filled = np.flatnonzero(table.notna().any(axis=1))
+        if not len(filled):
+            raise UserError("The table has a header but no rows. Check the export.")
+        table = table.iloc[: filled[-1] + 1]
+        if "time" in map(column_key, names):
+            table = table.iloc[filled]
+        elif len(filled) < len(table) and (blank := _first_blank_row(path, above, separator, len(table))):
+            raise UserError(
+                f"Row {blank} below the header is empty, and might be a missing sample or none. "
+                "Remove it, write NaN in it, or add a time column."
+            )
+        return pd.DataFrame({name: _to_numbers(column, separator, blanks=True) for name, column in table.items()})
+
+
+def numbers_or_labels(values: Any, name: str) -> pd.Series:
+    """Floats if most of the values are numbers, and text otherwise. A blank or NA is missing."""
+    column = pd.Series(np.asarray(values), name=name)
+    if column.dtype.kind not in "iufb":
+        column = column.where(column.notna() & ~column.isin(_MISSING)).map(str, na_action="ignore").astype(object)
+        if pd.to_numeric(column.dropna().str.replace(",", "."), errors="coerce").notna().mean() <= 0.5:
+            return column
+    return pd.Series(_to_numbers(column.astype(float) if column.dtype == bool else column, ",", blanks=True))
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    if not path.is_file():
+        raise UserError(f"{path} {'is not a file' if path.exists() else 'does not exist'}. Check the path.")
+    with about(path):
+        try:
+            yield
+        except (UnicodeError, OSError, EOFError, zlib.error, csv.Error) as error:
+            raise UserError(f"Cannot be read as a table ({error}). Save it as UTF-8 CSV.") from None
+        except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
+            raise UserError(
+                f"The rows do not match the header ({str(error).strip()}). Give every column a name, "
+                "and quote any value that holds the separator."
+            ) from None
+
+
 def _open(path: Path) -> IO[str]:
     return (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig")
 
@@ -64,21 +103,87 @@ def _open(path: Path) -> IO[str]:
 def _parse(path: Path, required: Sequence[str], numbers: Sequence[str]) -> tuple[pd.DataFrame, str]:
     with _open(path) as file:
         above, separator, names = _find_header(list(islice(file, HEADER_WITHIN)), required)
+    text = {name: object for name in names if name not in numbers}  # as a category, 007 would become 7
+    return _read_rows(path, above + 1, separator, names, text, [""]), separator  # a unit may be called NA
+
+
+def _read_rows(
+    path: Path, skipped: int, separator: str, names: list[str], types: dict[str, Any], missing: list[str]
+) -> pd.DataFrame:
     with _open(path) as file, warnings.catch_warnings():
         warnings.simplefilter("error", pd.errors.ParserWarning)  # pandas would cut long rows short
         warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # _to_numbers deals with mixed columns
-        for _ in range(above + 1):
-            file.readline()
         return pd.read_csv(
-            file,
+            _past(file, skipped),
             sep=r"\s+" if separator == " " else separator,
             names=names,
             index_col=False,
-            dtype={name: object for name in names if name not in numbers},  # as a category, 007 would become 7
+            dtype=types,
             skipinitialspace=True,
-            keep_default_na=False,  # a unit may be called NA
-            na_values=[""],
-        ), separator
+            keep_default_na=False,
+            na_values=missing,
+        )
+
+
+def _past(file: IO[str], lines: int) -> IO[str]:
+    for _ in range(lines):
+        file.readline()
+    return file
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line.strip(" \n").removeprefix("# ")], delimiter=separator, skipinitialspace=True), [])
+
+
+def _first_blank_row(path: Path, skipped: int, separator: str, rows: int) -> int | None:
+    with _open(path) as file:
+        lines = islice((line for line in _past(file, skipped) if line.strip(" \n")), rows)
+        return next((row for row, line in enumerate(lines, 1) if not line.strip(f'{separator}" \n')), None)
+
+
+def _find_sample_header(lines: list[str]) -> tuple[int, str, list[str]]:
+    """The number of lines above the samples, their separator, and the columns' names."""
+    filled = [(index, line) for index, line in enumerate(lines) if line.strip("".join(SEPARATORS) + '"\n')]
+    if not filled:
+        raise UserError("The file is empty. It needs a column of numbers for each trace.")
+    last = [line.strip(" \n") for _, line in filled[-3:]]
+    separator = next((mark for mark in SEPARATORS if all(mark in line for line in last)), ";")
+    rows = [(index, [cell.strip() for cell in _cells(line, separator)]) for index, line in filled]
+
+    def is_samples(cells: list[str]) -> bool:
+        numbers = [bool(_ANY_NUMBER.fullmatch(cell)) or cell in _MISSING for cell in cells if cell]
+        return 2 * sum(numbers) > len(numbers)
+
+    first = next((place for place, (_, cells) in enumerate(rows) if is_samples(cells)), None)
+    if first is None:
+        raise UserError("There are no rows of numbers. Give a column of numbers for each trace.")
+    index, cells = rows[first]
+    named = [cell for cell in cells if cell]
+    # Cells are often named by number. No trace starts with distinct whole numbers, unless all its samples are whole.
+    whole_below = all(cell.lstrip("-").isdigit() for _, row in rows[first + 1 :] for cell in row if cell)
+    counted = named in ([str(n + start) for n in range(len(named))] for start in (0, 1))
+    words_above = first > 0 and len(rows[first - 1][1]) == len(cells) and all(rows[first - 1][1][1:])
+    numbered = all(cell.isdigit() or not _ANY_NUMBER.fullmatch(cell) for cell in named) and len(set(named)) == len(
+        named
+    )
+    if not words_above and numbered and (counted or not whole_below):
+        header, skipped = cells, index + 1
+    elif first > 0 and len(rows[first - 1][1]) == len(cells):
+        header, skipped = rows[first - 1][1], rows[first - 1][0] + 1
+    elif first > 0 and sum(map(bool, rows[first - 1][1])) > 1:
+        raise UserError(
+            f"The header names {len(rows[first - 1][1])} columns, and the rows have {len(cells)}. Name each."
+        )
+    elif len(cells) == 2 and separator == "," and first > 0 and whole_below:
+        raise UserError(
+            "The rows might hold two columns, or one with decimal commas. Name both, or use decimal points."
+        )
+    else:
+        header, skipped = [str(column) for column in range(len(cells))], index
+    names = [_tidy(name) or f"column {column + 1}" for column, name in enumerate(header)]
+    if len(twice := pd.Index(names)[pd.Index(names).duplicated()]):
+        raise UserError(f"The column {listed(twice)} appears twice. Rename or remove one.")
+    return skipped, separator, names
 
 
 def _find_header(lines: list[str], required: Sequence[str]) -> tuple[int, str, list[str]]:
@@ -86,10 +191,8 @@ def _find_header(lines: list[str], required: Sequence[str]) -> tuple[int, str, l
     closest: tuple[tuple[int, int], list[str]] = ((-1, 0), [])
     for above, line in enumerate(lines):
         for separator in SEPARATORS:
-            cells = next(
-                csv.reader([line := line.strip(" \n").removeprefix("# ")], delimiter=separator, skipinitialspace=True),
-                [],
-            )
+            line = line.strip(" \n").removeprefix("# ")
+            cells = _cells(line, separator)
             names = [column_key(cell) for cell in cells]
             found = sum(name in names for name in required)
             # Spaces also part the words of a title, so they count only where numbers follow in step.
@@ -140,15 +243,15 @@ def _has_decimal_commas(text: pd.Series, separator: str) -> bool:
     return not like_thousands or (separator != "," and with_comma.all())
 
 
-def _to_numbers(column: pd.Series, separator: str) -> np.ndarray:
+def _to_numbers(column: pd.Series, separator: str, blanks: bool = False) -> np.ndarray:
     values = column
     if column.dtype.kind not in "iuf":
-        text = column.astype(str).str.strip()
+        text = column.astype(str).str.strip().where(column.notna())
         if _has_decimal_commas(text.dropna(), separator):
             text = text.str.replace(",", ".")
         values = pd.to_numeric(text, errors="coerce")
     numbers = values.to_numpy(float)
-    if len(bad := np.flatnonzero(~np.isfinite(numbers))):
+    if len(bad := np.flatnonzero(~np.isfinite(numbers) & ~(column.isna().to_numpy() & blanks))):
         held = "nothing" if pd.isna(column.iloc[bad[0]]) else listed([column.iloc[bad[0]]])
         raise UserError(
             f"Column {column.name!r} holds {held} in row {bad[0] + 1} below the header, where a number "
@@ -163,8 +266,8 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
     for name, column in table.items():
         if column.dtype.kind == "O":
             safe[name] = column.astype("category").map(_inert, na_action="ignore")
-        elif column.dtype == np.float64:
-            safe[name] = column.round(9)
+        elif column.dtype == np.float64:  # a small value, such as a p value or a trace in volts, keeps its digits
+            safe[name] = column.round(9).where(column.abs() > 1e-3, column)
     safe.to_csv(path, index=False)
 
 

@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from respona.cli import main
@@ -29,12 +30,8 @@ def test_options_reach_the_spike_fit(respona):
         "spikes fit spikes.csv --events events.csv --bin 0.1 --window -0.2 0.6 --seed 2 --no-report --out new"
     )
     assert status == 0 and "Fitted 5 of 5 units" in out and "Fitting units 5/5" in progress
-    assert json.loads(Path("new/run.json").read_text())["settings"] == {
-        "seed": 2,
-        "bin": 0.1,
-        "window": [-0.2, 0.6],
-        "by": None,
-    }
+    settings = json.loads(Path("new/run.json").read_text())["settings"]
+    assert (settings["seed"], settings["bin"], settings["window"]) == (2, 0.1, [-0.2, 0.6])
     assert not Path("new/report.html").exists()
     assert respona("report new")[0] == 0 and Path("new/report.html").exists()
 
@@ -61,7 +58,12 @@ def test_fit_predict_and_evaluate(respona, scan):
         ("spikes fit spikes.csv --events events.csv --out . --overwrite", "not a Respona run"),
         ("spikes fit spikes.csv --events events.csv --out nan.csv/new", "nan.csv"),
         ("spikes fit spikes.csv --events events.csv --bin 0 --out a/new", "bin.*0.0001"),
-        ("spikes fit spikes.csv --out a/new", "--events"),
+        ("spikes fit spikes.csv --kernels 2 --out a/new", "--kernels needs.*--events"),
+        ("spikes fit spikes.csv --events events.csv --noise gaussian --out a/new", "spikes.csv.*those of spikes"),
+        ("spikes predict spikes --events events.csv --out events.csv --overwrite", "part of the input"),
+        ("spikes predict images --events events.csv --out a/rates.csv", "is an images run"),
+        ("spikes simulate --out spikes", "already exists"),
+        ("spikes simulate --trials 1000000 --out a/new", "limits"),
         ("images fit unequal.npz --out a/new", "unequal.npz: There are 30 images but 29 rows"),
         ("images fit mouse.npz --recipe lurz --shrink 2 --out a/new", "mouse.npz: The lurz recipe needs"),
         ("images fit mouse.npz --recipe other --out a/new", "recipe"),
@@ -97,3 +99,18 @@ def test_the_demo_and_then_every_example_in_the_docs(respona):
     assert len(examples) >= 3
     for code in examples:
         exec(code, {})
+
+
+def test_a_design_is_simulated_fitted_and_predicted(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["spikes", "simulate", "--units", "2", "--trials", "40", "--breathing", "0.5", "--out", "sim"]) == 0
+    assert "finds 2 of 2 responsive" in capsys.readouterr().out
+    tables = "--events sim/events.csv --phase sim/inhalations.csv"
+    assert main(f"spikes fit sim/spikes.csv {tables} --since-last --out run".split()) == 0
+    assert main(f"spikes predict run {tables} --out rates.csv".split()) == 0
+    rates, spikes = pd.read_csv("rates.csv"), pd.read_csv("sim/spikes.csv")
+    for unit, own in rates.groupby("unit"):
+        counts = np.histogram(spikes["time"][spikes["unit"] == unit], np.r_[own["time"] - 0.025, own["time"].max()])[0]
+        assert np.polyfit(own["rate"] * 0.05, counts, 1) == pytest.approx([1, 0], abs=0.12)
+    assert main(["spikes", "simulate", "--events", "sim/events.csv", "--units", "1", "--no-fit", "--out", "own"]) == 0
+    pd.testing.assert_frame_equal(pd.read_csv("own/events.csv"), pd.read_csv("sim/events.csv"))

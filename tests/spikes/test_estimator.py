@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import joblib
 import numpy as np
 import pandas as pd
@@ -7,38 +9,9 @@ import statsmodels.api as sm
 import respona
 from respona.spikes import SpikeModel, held_out
 from respona.spikes.design import Design
-from respona.spikes.inference import UnitFit
+from respona.spikes.fitter import Fitter
 from respona.spikes.recording import Recording
-from respona.spikes.smoothing import Smoother
-
-STEP = 0.001
-
-
-def draw(rng, seconds, rate, responses=(), log_drift=0.0):
-    """Poisson spikes. `responses` are (event times, kernel at STEP, or one for each event)."""
-    log_rate = np.full(round(seconds / STEP), np.log(rate)) + log_drift
-    for times, kernel in responses:
-        np.add.at(
-            log_rate, np.rint(times / STEP).astype(int)[:, None] + np.arange(kernel.shape[-1]), np.atleast_2d(kernel)
-        )
-    steps = np.arange(len(log_rate)).repeat(rng.poisson(np.exp(log_rate) * STEP))
-    return (steps + rng.random(len(steps))) * STEP
-
-
-def random_events(rng, count, seconds):
-    return np.sort(rng.choice(round((seconds - 4) / STEP), count, replace=False)) * STEP + 2
-
-
-def change(result, unit=0, kernel=0):
-    """The kernel in log rate, at the mean amplitude."""
-    return (
-        result.kernel_values[unit, kernel, :, 0]
-        * result.amplitude_values[unit, result.event_kernels == kernel, 0].mean()
-    )
-
-
-def cosine(a, b):
-    return a @ b / np.linalg.norm(a) / np.linalg.norm(b)
+from tests.spikes.helpers import STEP, change, cosine, draw, random_events
 
 
 def test_kernels_and_amplitudes_are_recovered(recording, spike_run):
@@ -64,7 +37,8 @@ def test_with_equal_amplitudes_and_much_data_it_agrees_with_a_poisson_glm():
     np.testing.assert_allclose(change(result), glm.params[1:], atol=0.02)
     assert result.units["baseline_hz"][0] == pytest.approx(np.exp(glm.params[0]) / 0.1, rel=0.02)
     widths = np.diff(result.kernel_values[0, 0, :, 1:])[:, 0] * np.linalg.norm(change(result))
-    np.testing.assert_allclose(widths, np.diff(glm.conf_int()[1:])[:, 0], rtol=0.15)
+    across = np.eye(5) - np.outer(kernel, kernel) / (kernel @ kernel)  # a kernel of unit norm has no doubt of its size
+    np.testing.assert_allclose(widths, 3.92 * np.sqrt(np.diag(across @ glm.cov_params()[1:, 1:] @ across)), rtol=0.15)
 
 
 def test_a_peak_one_bin_wide_stays_so_though_events_fall_anywhere():
@@ -135,15 +109,16 @@ def test_bits_per_spike_are_close_to_those_of_the_true_rate():
 
 def test_held_out_spikes_do_not_inform_their_own_rates(recording):
     settings, spikes = respona.spikes.SpikeSettings(), recording.spikes.query("unit == 0")["time"].to_numpy()
-    timeline = Design.plan(Recording.from_arrays(spikes, recording.events, recording.trials), settings).timeline
+    data = Recording.from_arrays(spikes, recording.events, recording.trials, None, settings)
+    design = Design.plan(data, settings)
+    timeline = design.timeline
     held = timeline.spread_blocks(held_out.assign_folds(timeline.blocks, 0) == 0)
     spikes = spikes[timeline.observes(spikes)]
     is_held = held[np.searchsorted(timeline.edges, spikes * 1e6, side="right") - 1]
 
     def predicted(times):
-        fit = UnitFit(timeline, Smoother(np.array(settings.lag_edges)), times)
-        fit.converge()
-        return np.array(held_out.predict_rates(fit.restricted_to(~held)))[:, held]
+        fit = Fitter(replace(data, spikes={"0": times}), design, settings, lambda *_: None).free_fit(0).full
+        return np.array(held_out.predict(fit.restricted_to(~held)))[:, held]
 
     # Only the point that a fold starts from still knows of them.
     thinned = spikes[~is_held | (np.arange(len(spikes)) % 3 == 0)]

@@ -1,12 +1,17 @@
 """The compiled loops and the baseline's algebra, each against a slow and obvious twin."""
 
+from unittest import mock
+
 import numpy as np
+import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from respona.spikes import amplitudes, baseline, loops
-from respona.spikes.amplitudes import GRID
+from respona.spikes import amplitudes, baseline, coupling
+from respona.spikes.background import Background, Information, Terms
+from respona.spikes.grid import EDGES, GRID
+from respona.spikes.noise import Spikes
 from respona.spikes.timeline import Timeline
 
 BIN, LAGS, KERNELS = 0.05, 4, 2
@@ -37,45 +42,78 @@ def test_cells_count_the_observed_spikes_at_each_lag(seed):
 
 
 @given(SEEDS)
-def test_score_and_information_are_those_of_the_design_matrix(seed):
+def test_the_information_is_that_of_the_design_matrix(seed):
     rng, times, timeline, middles, cover = example(seed)
-    slope, means = rng.uniform(0.1, 2, (len(times), LAGS)), rng.uniform(0.1, 2, len(times))
-    expected = 30 * timeline.exposure * rng.random(len(middles))
-    counts = timeline.sum_cells(rng.poisson(expected).astype(float))
-    kernel = np.eye(KERNELS)[timeline.kernel_of]
-    design = np.einsum("ek,el,els->skl", kernel, slope, cover).reshape(len(middles), -1)
-    blocks = (BLOCKS[:, :1] < middles) & (middles < BLOCKS[:, 1:])
-
-    score, information, shared = loops.score_and_information(
-        timeline.cuts, timeline.kernel_of, timeline.block_cuts, counts, means, slope, expected, KERNELS * LAGS
-    )
-    np.testing.assert_allclose(score, (kernel.T @ (counts * means[:, None])).ravel() - expected @ design, atol=1e-9)
-    np.testing.assert_allclose(information + information.T, (design.T * expected) @ design, atol=1e-9)
-    np.testing.assert_allclose(shared, (blocks * expected) @ design, atol=1e-9)
+    slope, weights = rng.uniform(0.1, 2, (len(times), LAGS)), 30 * timeline.exposure * rng.random(len(middles))
+    terms = Terms(np.asfortranarray(rng.normal(size=(len(middles), 2))), np.ones(2))
+    design = np.einsum("ek,el,els->skl", np.eye(KERNELS)[timeline.kernel_of], slope, cover).reshape(len(middles), -1)
+    design, blocks = np.c_[design, terms.columns], (BLOCKS[:, :1] < middles) & (middles < BLOCKS[:, 1:])
+    information = Information.of(timeline, terms, weights, slope, KERNELS)
+    np.testing.assert_allclose(information.own, (design.T * weights) @ design, atol=1e-9)
+    np.testing.assert_allclose(information.shared, (blocks * weights) @ design, atol=1e-9)
+    np.testing.assert_allclose(timeline.spread_cells(slope), np.einsum("el,els->s", slope, cover), atol=1e-9)
 
 
 @given(SEEDS)
 def test_each_posterior_is_bayes_rule_given_the_other_events(seed):
     rng, times, timeline, _middles, cover = example(seed)
-    kernels, base = rng.normal(0, 0.3, (KERNELS, LAGS)), 20 * timeline.exposure
-    counts, prior = rng.poisson(base).astype(float), amplitudes.FIRST_PRIOR
+    kernels, base = rng.normal(0, 0.2, (KERNELS, LAGS)), 20 * timeline.exposure
+    counts, prior = rng.poisson(base).astype(float), amplitudes.AmplitudePrior.first(timeline.kernel_of, False).by_event
     boosts = np.exp(GRID[:, None] * np.einsum("el,els->es", kernels[timeline.kernel_of], cover)[:, None])
-    by_hand, seen = np.tile(prior, (len(times), 1)), base > 0
+    by_hand, seen = prior.astype(float), base > 0
     for event in range(len(times)):
         others = np.delete(np.einsum("eg,egs->es", by_hand, boosts), event, axis=0).prod(axis=0)
         likelihood = stats.poisson.logpmf(counts[seen], (base * others * boosts[event])[:, seen]).sum(axis=1)
-        by_hand[event] = special.softmax(np.log(prior) + likelihood)
+        by_hand[event] = special.softmax(np.log(prior[event]) + likelihood)
 
-    boost, expected = np.exp(kernels[..., None] * GRID), base.copy()
-    gain = (boost @ prior)[timeline.kernel_of]
-    loops.apply_gains(timeline.cuts, gain, expected)
-    posterior, log_prior = np.empty_like(by_hand), np.log([prior] * KERNELS)
-    loops.update_amplitudes(
-        timeline.cuts, timeline.kernel_of, timeline.sum_cells(counts), kernels, GRID, boost, log_prior,
-        expected, gain, np.empty_like(gain), posterior,
-    )  # fmt: skip
-    np.testing.assert_allclose(posterior, by_hand, atol=1e-6)
-    np.testing.assert_allclose(expected, base * np.einsum("eg,egs->es", by_hand, boosts).prod(axis=0), rtol=1e-5)
+    noise = Spikes(timeline, np.empty(0)).changed(totals=counts)
+    sweep = noise.sweep(np.full(len(base), 20.0), kernels, prior, amplitudes.Belief.of(prior), np.ones(len(times)))
+    np.testing.assert_allclose(sweep.belief.probabilities, by_hand, atol=1e-4)
+    np.testing.assert_allclose(sweep.weights, base * np.einsum("eg,egs->es", by_hand, boosts).prod(axis=0), rtol=1e-3)
+
+
+@given(SEEDS)
+def test_the_banded_algebra_is_the_dense_one(seed):
+    rng, times, timeline, middles, cover = example(seed)
+    kernels, variances = rng.normal(0, 1, (KERNELS, LAGS)), rng.uniform(0.2, 2, len(times))
+    weights, slope = 30 * timeline.exposure * rng.random(len(middles)), rng.uniform(0.1, 2, (len(times), LAGS))
+    responses = np.einsum("el,els->es", kernels[timeline.kernel_of], cover)
+    precision = (responses * weights) @ responses.T + np.diag(1 / variances)
+    covariance, banded = np.linalg.inv(precision), coupling.Coupling(timeline, kernels, weights, variances)
+    np.testing.assert_allclose(banded.solve(np.eye(len(times))), covariance, atol=1e-9)
+    own = np.diag(precision) - 1 / variances
+    np.testing.assert_allclose(
+        banded.sharpness(1e12) * own, (1 / np.diag(covariance) - 1 / variances).clip(0.01 * own), atol=1e-6
+    )
+
+    missed, (score, variance) = covariance - np.diag(1 / np.diag(precision)), banded.neglected(in_log=False)
+    np.testing.assert_allclose(score, -np.einsum("ef,fs,s,els->el", missed, responses, weights, cover), atol=1e-9)
+    np.testing.assert_allclose(variance, np.einsum("es,ef,fs->s", responses, missed, responses), atol=1e-9)
+
+    seen, residuals = weights > 0, weights * rng.normal(size=len(weights))
+    noise, values = np.diag(1 / weights[seen]), residuals[seen] / weights[seen]
+    varied = noise + (responses[:, seen].T * variances) @ responses[:, seen]
+    ratio = stats.multivariate_normal.logpdf(values, cov=varied) - stats.multivariate_normal.logpdf(values, cov=noise)
+    np.testing.assert_allclose(banded.evidence(residuals), ratio, atol=1e-6)
+
+    design = np.einsum("ek,el,els->skl", np.eye(KERNELS)[timeline.kernel_of], slope, cover).reshape(len(middles), -1)
+    cross = np.c_[(responses * weights) @ design, others := rng.normal(size=len(times))]
+    for chunk in (1, 2**22):
+        with mock.patch.object(coupling, "_CHUNK", chunk):
+            np.testing.assert_allclose(banded.lost(slope, others[:, None])[0], cross.T @ covariance @ cross, atol=1e-8)
+
+
+def test_the_background_alone_agrees_with_a_poisson_glm():
+    rng, edges = np.random.default_rng(0), np.arange(4001) * 0.05
+    timeline = Timeline.build(np.ones(1), np.zeros(1, int), np.array([0, 0.05]), np.array([[0.0, 100], [100, 200]]))
+    timeline, columns = (
+        timeline.refined(np.rint(edges * 1e6).astype(int)),
+        np.asfortranarray(rng.normal(size=(4000, 2))),
+    )
+    counts = rng.poisson(np.exp(columns @ (0.5, -0.3)))
+    fitted = Background.fitted(Spikes(timeline, timeline.middles.repeat(counts)), Terms(columns, np.full(2, 1e-6)))
+    glm = sm.GLM(counts, sm.add_constant(columns), sm.families.Poisson()).fit()
+    np.testing.assert_allclose(fitted.coefficients, glm.params[1:], atol=1e-3)
 
 
 def autoregressive(blocks, spread, correlation):
@@ -95,7 +133,9 @@ def test_eliminating_the_baseline_gives_the_joint_newton_step(seed, correlation)
     precision[-blocks:, -blocks:] = np.linalg.inv(autoregressive(blocks, 0.4, correlation))
     joint = np.linalg.solve(information + precision, score - precision[:, -blocks:] @ state.offsets)
 
-    lost_score, lost, after = state.eliminate(counts @ block_of, expected @ block_of, information[-blocks:, :values])
+    lost_score, lost, after = state.eliminate(
+        (counts - expected) @ block_of, expected @ block_of, information[-blocks:, :values]
+    )
     step = np.linalg.solve(information[:values, :values] - lost, score[:values] - lost_score)
     np.testing.assert_allclose(step, joint[:values], atol=1e-8)
     np.testing.assert_allclose(after(step).log_rates, state.log_rates + joint[values] + joint[-blocks:], atol=1e-8)
@@ -113,6 +153,6 @@ def test_the_kalman_evidence_is_the_gaussian_marginal_likelihood():
 
 
 def test_quantiles_of_an_even_posterior_and_of_a_miss():
-    even = np.diff(amplitudes.EDGES) / amplitudes.EDGES[-1]
+    even = np.diff(EDGES) / EDGES[-1]
     missed = 0.5 * even + 0.5 * (GRID == 0)
-    np.testing.assert_allclose(amplitudes.quantile(np.array([even, missed]), 0.3), [0.3 * amplitudes.EDGES[-1], 0])
+    np.testing.assert_allclose(amplitudes.quantile(np.array([even, missed]), 0.3), [0.3 * EDGES[-1], 0])

@@ -14,9 +14,9 @@ STORED = Path(__file__).parent / "format-1"
 
 def test_a_spike_run_holds_its_result(spike_run, spike_files):
     (folder, result), loaded = spike_run, respona.load(spike_run[0])
-    for name in ("units", "kernels", "amplitudes"):
+    for name in ("units", "kernels", "responses", "amplitudes"):
         pd.testing.assert_frame_equal(getattr(loaded, name), getattr(result, name))
-        written = pd.read_csv(folder / f"{name}.csv", dtype={"unit": str})
+        written = pd.read_csv(folder / f"{name}.csv", dtype={"unit": str, "cluster": "Int64"})
         pd.testing.assert_frame_equal(written, getattr(result, name), check_dtype=False, atol=1e-6)
     manifest = json.loads((folder / "run.json").read_text())
     assert manifest["scores"]["bits_per_spike"] == pytest.approx(result.bits_per_spike.mean())
@@ -49,7 +49,7 @@ def test_names_stay_text_everywhere(recording, tmp_path):
     written = pd.read_csv(tmp_path / "run/kernels.csv", dtype=str, keep_default_na=False)
     assert set(written["unit"]) == set(written["kernel"]) == set(names) - {"=1+1"} | {"'=1+1"}
     page = (tmp_path / "run/report.html").read_text(encoding="utf-8")
-    assert "<script" not in page and "&lt;script&gt;" in page and page.count("<img") == 5
+    assert "<script" not in page and "&lt;script&gt;" in page and page.count("<img") >= 8
 
 
 @pytest.mark.parametrize(
@@ -70,3 +70,22 @@ def test_a_network_of_format_1_predicts_as_it_did():
         np.testing.assert_allclose(
             respona.load(STORED / "images").predict(then["images"]), then["predictions"], atol=1e-4
         )
+
+
+def test_a_spike_run_of_format_1_predicts_and_claims_no_test():
+    result = respona.load(STORED / "spikes")
+    assert result.units["responsive"][result.fitted].isna().all() and result.amplitudes["p_response"].isna().all()
+    events = pd.DataFrame({"time": [5.0], result.settings.by or "type": result.kernel_names[:1]})
+    rates = result.predict(events, times=np.r_[0, 5 + result.lags])["rate"].to_numpy().reshape(len(result.fitted), -1)
+    np.testing.assert_allclose(rates[:, 0], result.baselines[result.fitted])
+    best = list(result.fitted).index(result.ranked[0])
+    assert np.corrcoef(np.log(rates[best, 1:]), result.kernel_values[result.ranked[0], 0, :, 0])[0, 1] > 0.95
+
+
+def test_a_spike_run_of_format_2_opens_whole(tmp_path):
+    run = shutil.copytree(STORED.with_name("format-2") / "spikes", tmp_path / "run")
+    result = respona.load(run)
+    for name in ("units", "kernels", "responses", "amplitudes", "effects", "history", "phases"):
+        written = pd.read_csv(run / f"{name}.csv", dtype={"unit": str, "cluster": "Int64", "phase_cluster": "Int64"})
+        pd.testing.assert_frame_equal(getattr(result, name)[written.columns], written, check_dtype=False, atol=1e-5)
+    assert "<img" in respona.report(run).read_text(encoding="utf-8")

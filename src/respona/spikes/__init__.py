@@ -8,7 +8,7 @@ __getattr__, __all__ = lazily(
         "spikes.estimator": ["SpikeModel"],
         "spikes.result": ["SpikeResult"],
         "spikes.settings": ["SpikeSettings"],
-        "spikes.simulation": ["simulate"],
-        "workflows.spikes": ["fit"],
+        "spikes.simulation_settings": ["SimulationSettings"],
+        "workflows.spikes": ["fit", "predict", "simulate"],
     },
 )

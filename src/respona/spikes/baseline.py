@@ -34,27 +34,32 @@ class Baseline:
         level = self.level + share * (target.level - self.level)
         return replace(target, level=level, offsets=self.offsets + share * (target.offsets - self.offsets))
 
-    def relearned(self, counts: np.ndarray, expected: np.ndarray) -> "Baseline":
-        """With the prior that each block's spike count, and the count now expected, support."""
-        evidence = _evidence(expected * self.offsets + counts - expected, expected, _SPREADS, _CORRELATIONS)
-        weights = np.exp(evidence - evidence.max())
-        weights /= weights.sum()
+    @property
+    def precision(self) -> float:
+        """Of a block's offset under the prior, given its neighbours'."""
+        return (1 + self.correlation**2) / (self.spread**2 * (1 - self.correlation**2))
+
+    def relearned(self, residuals: np.ndarray, weights: np.ndarray) -> "Baseline":
+        """With the prior that each block's residual and weight support."""
+        evidence = _evidence(weights * self.offsets + residuals, weights, _SPREADS, _CORRELATIONS)
+        shares = np.exp(evidence - evidence.max())
+        shares /= shares.sum()
         # Means, not the best pair, so that the fit cannot flip between two neighbours for ever.
-        spread = np.exp(weights.sum(axis=1) @ np.log(_SPREADS))
-        return replace(self, spread=spread, correlation=weights.sum(axis=0) @ _CORRELATIONS)
+        spread = np.exp(shares.sum(axis=1) @ np.log(_SPREADS))
+        return replace(self, spread=spread, correlation=shares.sum(axis=0) @ _CORRELATIONS)
 
     def eliminate(
-        self, counts: np.ndarray, expected: np.ndarray, shared: np.ndarray
+        self, residuals: np.ndarray, weights: np.ndarray, shared: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, Callable[[np.ndarray], "Baseline"]]:
-        """Take the baseline out of a Newton step that it shares with the kernels.
+        """Take the baseline out of a Newton step that it shares with other parameters.
 
-        `shared` is the (blocks, kernel values) cross information. Returns what the kernels' score and
-        information lose to the baseline, and the function from the kernels' step to the new baseline.
+        `shared` is the (blocks, parameters) cross information. Returns what their score and information
+        lose to the baseline, and the function from their step to the new baseline.
         """
         innovation = self.spread**2 * (1 - self.correlation**2)
-        diagonal = expected + (1 + self.correlation**2) / innovation
+        diagonal = weights + self.precision
         diagonal[[0, -1]] -= self.correlation**2 / innovation
-        columns = np.column_stack([shared, expected, counts - expected + expected * self.log_rates])
+        columns = np.column_stack([shared, weights, residuals + weights * self.log_rates])
         solved = _solve_tridiagonal(diagonal, -self.correlation / innovation, columns.copy())
         by_offsets = columns.T @ solved
         with_level = columns.sum(axis=0) - by_offsets[-2]
@@ -69,7 +74,7 @@ class Baseline:
 
 @compiled
 def _solve_tridiagonal(diagonal: np.ndarray, beside: float, columns: np.ndarray) -> np.ndarray:
-    """In place. SciPy has this, but a spike fit would have to import it for nothing else."""
+    """In place, and without the GIL."""
     for row in range(1, len(diagonal)):
         ratio = beside / diagonal[row - 1]
         diagonal[row] -= ratio * beside

@@ -1,50 +1,58 @@
-"""The default spike estimator."""
+"""The spike estimator."""
 
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
-import joblib
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from respona.settings import Estimator, Progress, no_progress
-from respona.spikes import amplitudes, held_out
+from respona.spikes import methods, population
 from respona.spikes.design import Design
-from respona.spikes.inference import UnitFit
+from respona.spikes.fitter import Fitter
 from respona.spikes.recording import Recording
 from respona.spikes.result import SpikeResult
 from respona.spikes.settings import SpikeSettings
-from respona.spikes.smoothing import Smoother
-from respona.status import OK, dropped_by_status
+from respona.status import dropped_by_status
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-MIN_SPIKES = 10
-Z_95 = 1.959964
 
 
 class SpikeModel(Estimator[SpikeSettings]):
     """Each unit's impulse response, and its answer to every single event.
 
-    Settings: `bin`, `window`, `by` and `seed`, as in `SpikeSettings`. After `fit`, `units_`, `kernels_`
-    and `amplitudes_` are the run folder's tables, and `result_` holds everything.
+    The settings are those of `SpikeSettings`. After `fit`, `units_`, `kernels_`, `responses_`, `amplitudes_` and
+    `effects_` are the run folder's tables, and `result_` holds everything.
     """
 
     schema = SpikeSettings
     result_: SpikeResult
 
-    def fit(self, spikes: Any, events: Any, trials: Any = None, *, progress: Progress = no_progress) -> Self:
+    def fit(
+        self,
+        spikes: Any,
+        events: Any = None,
+        trials: Any = None,
+        *,
+        phase: Any = None,
+        progress: Progress = no_progress,
+    ) -> Self:
         """Times are seconds on one clock.
 
         spikes: a table with `unit` and `time`, a mapping from unit to times, a list of arrays, or one array.
-        events: times, or a table with `time` and other columns.
+            With `noise="gaussian"`, traces: a table, a mapping, or (samples, cells).
+        events: times, or a table with `time` and other columns. Without them, each unit's events are found.
         trials: the observed time, as (trials, 2) or a table with `start` and `stop`.
+        phase: the times at which breaths start, or a breathing trace.
         """
-        recording = Recording.from_arrays(spikes, events, trials, self.settings.by)
+        recording = Recording.from_arrays(spikes, events, trials, phase, self.settings)
         self.result_ = fit_recording(recording, Design.plan(recording, self.settings), self.settings, progress)
         return self
+
+    def predict(self, events: Any, *, phase: Any = None, times: Any = None) -> pd.DataFrame:
+        """Each unit's mean rate under new events; see `SpikeResult.predict`."""
+        return self.result_.predict(events, phase=phase, times=times)
 
     @property
     def units_(self) -> pd.DataFrame:
@@ -55,8 +63,16 @@ class SpikeModel(Estimator[SpikeSettings]):
         return self.result_.kernels
 
     @property
+    def responses_(self) -> pd.DataFrame:
+        return self.result_.responses
+
+    @property
     def amplitudes_(self) -> pd.DataFrame:
         return self.result_.amplitudes
+
+    @property
+    def effects_(self) -> pd.DataFrame:
+        return self.result_.effects
 
     def plot(self, unit: object = None) -> "Figure":
         """A unit's kernels over its rasters; by default the best predicted unit's."""
@@ -66,70 +82,81 @@ class SpikeModel(Estimator[SpikeSettings]):
 def fit_recording(
     recording: Recording, design: Design, settings: SpikeSettings, progress: Progress = no_progress
 ) -> SpikeResult:
-    timeline, smoother = design.timeline, Smoother(np.array(settings.lag_edges))
-    folds = held_out.assign_folds(len(design.blocks), settings.seed)
-    spikes = [times[timeline.observes(times)] for times in recording.spikes.values()]
-    by_row = np.argsort(design.event_rows)
-    units, kernels = len(spikes), len(design.kernel_names)
-    found = {
-        "kernel_values": np.full((units, kernels, smoother.lags, 3), np.nan),
-        "amplitude_values": np.full((units, len(by_row), 3), np.nan, np.float32),
-        "amplitude_priors": np.full((units, kernels, len(amplitudes.GRID)), np.nan),
-        "amplitude_grid": np.full((units, kernels, len(amplitudes.GRID)), np.nan),
-        "block_baselines": np.full((units, len(design.blocks)), np.nan),
-        "bits_per_spike": np.full(units, np.nan),
-    }
-
-    def fit_unit(unit: int) -> str:
-        if len(spikes[unit]) < MIN_SPIKES:
-            return "too few spikes" if len(spikes[unit]) else "silent"
-        try:
-            with np.errstate(all="raise", under="ignore"):
-                fit = UnitFit(timeline, smoother, spikes[unit])
-                if not fit.converge():
-                    return "did not converge"
-                summary = _summarise(fit, by_row) | {"bits_per_spike": held_out.bits_per_spike(fit, folds)}
-        except (FloatingPointError, np.linalg.LinAlgError):
-            return "did not converge"
-        for name, values in summary.items():
-            found[name][unit] = values
-        return OK
-
-    statuses = []
-    progress("Fitting units", 0, units)
-    with threadpool_limits(1), ThreadPoolExecutor(joblib.cpu_count()) as threads:
-        for status in threads.map(fit_unit, range(units)):
-            statuses.append(status)
-            progress("Fitting units", len(statuses), units)
-
-    unobserved = sum(map(len, recording.spikes.values())) - sum(map(len, spikes))
-    dropped = design.dropped + dropped_by_status("units", recording.spikes, statuses)
-    if unobserved:
-        dropped.append({"what": "spikes", "reason": "outside the observed time", "count": unobserved})
-    rows = design.event_rows[by_row]
-    return SpikeResult(
-        settings, list(recording.spikes), statuses, design.kernel_names, dropped, **found,
+    fitter, by_row = Fitter(recording, design, settings, progress), np.argsort(design.event_rows, kind="stable")
+    fitted: dict[int, dict[str, Any]] = {}
+    for unit, arrays in _method(fitter):
+        for name in ("amplitude_values", "p_response"):
+            arrays[name] = arrays[name][by_row if len(by_row) else slice(None)].astype(np.float32)
+        fitted[unit] = arrays
+    found = _gathered(fitted, len(fitter.names))
+    if not fitted:
+        found["amplitude_values"] = np.full((len(fitter.names), len(by_row), 3), np.nan, np.float32)
+    for first, second, _ in design.delays:
+        confounded = found.setdefault("distinct", np.ones((len(fitter.names), len(design.kernel_names))))
+        confounded[:, np.isin(np.arange(confounded.shape[1]) // settings.kernels, (first, second))] = 0
+    observed, left_out = _observed_data(fitter)
+    result = SpikeResult.of(
+        settings=settings,
+        unit_names=fitter.names,
+        statuses=fitter.statuses,
+        kernel_names=design.kernel_names,
+        dropped=design.dropped + dropped_by_status("units", fitter.names, fitter.statuses) + left_out,
+        notes=design.notes,
+        covariates=design.covariates,
         blocks=design.blocks,
-        event_rows=rows,
-        event_times=recording.event_times[rows],
-        event_kernels=timeline.kernel_of[by_row],
-        spike_times=np.concatenate(spikes),
-        spike_counts=np.array([len(times) for times in spikes]),
-    )  # fmt: skip
+        event_rows=design.event_rows[by_row],
+        event_times=design.event_times[by_row],
+        event_kernels=design.event_kernels[by_row],
+        cycles=np.empty(0) if recording.cycles is None else recording.cycles,
+        **found,
+        **observed,
+    )
+    return _with_clusters(result)
 
 
-def _summarise(fit: UnitFit, event_order: np.ndarray) -> dict[str, Any]:
-    """The fit with each kernel's norm moved into its amplitudes."""
-    norms = np.linalg.norm(fit.kernels, axis=1, keepdims=True)
-    kernels = fit.kernels[..., None] + fit.kernel_errors()[..., None] * (0, -Z_95, Z_95)
-    mean = fit.posterior @ amplitudes.GRID
-    # Where nearly all the probability is at zero, the mean lies above the upper quantile.
-    low, high = (amplitudes.quantile(fit.posterior, level) for level in (0.025, 0.975))
-    events = np.column_stack([mean, np.minimum(low, mean), np.maximum(high, mean)])
-    return {
-        "kernel_values": kernels / norms[..., None],
-        "amplitude_values": (events * norms[fit.timeline.kernel_of])[event_order],
-        "amplitude_priors": fit.amplitude_priors,
-        "amplitude_grid": amplitudes.GRID * norms,
-        "block_baselines": np.exp(fit.baseline.log_rates),
-    }
+def _method(fitter: Fitter) -> methods.Fitted:
+    if fitter.settings.method == "unrolled":
+        from respona.spikes import unrolled
+
+        return unrolled.fit(fitter)
+    if fitter.recording.events is None:
+        return methods.unknown_events(fitter)
+    return methods.shared_kernels(fitter) if fitter.settings.shared else methods.own_kernels(fitter)
+
+
+def _gathered(fitted: dict[int, dict[str, Any]], units: int) -> dict[str, np.ndarray]:
+    """With an axis for the units, and NaN for those not fitted and after a unit's last found event."""
+    gathered = {}
+    for name in list(next(iter(fitted.values()), {})):
+        parts = {unit: np.asarray(arrays.pop(name)) for unit, arrays in fitted.items()}
+        largest = max(parts.values(), key=np.size)
+        gathered[name] = np.full((units, *largest.shape), np.nan, np.promote_types(largest.dtype, np.float32))
+        for unit, part in parts.items():
+            gathered[name][unit, ...][tuple(map(slice, part.shape))] = part
+    return gathered
+
+
+def _observed_data(fitter: Fitter) -> tuple[dict[str, np.ndarray], list[dict[str, Any]]]:
+    """What the report needs of the spikes or traces, and the record of those left out."""
+    recording, units = fitter.recording, range(len(fitter.names))
+    observed = np.array([fitter.observed(unit).sum() for unit in units])
+    if recording.traces is not None:
+        traces = np.array(list(recording.traces.values()), np.float32)
+        data = {"sample_times": recording.spikes[fitter.names[0]], "traces": traces, "spike_counts": observed}
+        what, lost = "samples", {"outside the observed time": np.isfinite(traces).sum() - observed.sum()}
+    else:
+        spikes = [fitter.spikes(unit) for unit in units]
+        data = {"spike_times": np.concatenate(spikes), "spike_counts": np.array([len(times) for times in spikes])}
+        what, lost = "spikes", {
+            "outside the observed time": sum(map(len, recording.spikes.values())) - observed.sum(),
+            "not the first in its slot": observed.sum() - len(data["spike_times"]),
+        }  # fmt: skip
+    return data, [{"what": what, "reason": reason, "count": int(count)} for reason, count in lost.items() if count]
+
+
+def _with_clusters(result: SpikeResult) -> SpikeResult:
+    clusters, phase_clusters = np.full((2, len(result.unit_names)), np.nan)
+    responsive, tuned = result.responsive, result.phase_tuned
+    clusters[responsive] = population.cluster(population.similarity_at_best_delay(result.changes[responsive, ..., 0]))
+    phase_clusters[tuned] = population.cluster(population.similarity(result.phase_histograms[tuned] - 1))
+    return replace(result, clusters=clusters, phase_clusters=phase_clusters)

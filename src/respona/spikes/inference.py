@@ -1,171 +1,131 @@
 """One unit's fit: variational EM with the amplitudes integrated out.
 
-    log rate(t) = baseline(block of t) + sum over events of amplitude * kernel(t - event time)
+    log rate(t) = background(t) + sum over events of amplitude * kernel(t - event time)
 
 Each round gives every event a posterior over its amplitude, then takes a Newton step on the kernels and
-the baseline together. The three priors (amplitudes, kernels, baseline) are learned on the way.
+the background together. The three priors (amplitudes, kernels, baseline) are learned on the way.
 """
 
 import copy
+from dataclasses import replace
 
 import numpy as np
 
-from respona.spikes import amplitudes, loops
-from respona.spikes.amplitudes import GRID
-from respona.spikes.baseline import Baseline
-from respona.spikes.smoothing import Smoother
-from respona.spikes.timeline import Timeline
+from respona.spikes import amplitudes
+from respona.spikes.amplitudes import AmplitudePrior, Belief
+from respona.spikes.background import LONGEST_STEP, MAX_ROUNDS, Background, Information, Terms
+from respona.spikes.coupling import Coupling
+from respona.spikes.effects import Effects
+from respona.spikes.kernel_priors import KernelPriors
+from respona.spikes.noise import Noise, Sweep
 
 # Steps are measured in posterior standard deviations. The smoothing is learned again between these stages.
 TOLERANCES = (6.0, 1.5, 0.5, 0.15)
-MAX_ROUNDS = 30  # in each stage
 UNSETTLED = 2.0
-LONGEST_STEP = 1.0  # in log rate: the quadratic model of an exponential holds no farther
-HIGHEST_LOG_GAIN = 30.0
+RECOUPLE_EVERY = 3  # rounds
 
 
 class UnitFit:
-    """The state of one unit's fit. Arrays are replaced and never written to, so copies are cheap."""
+    """The state of one unit's fit. Its parts are replaced and never written to, so copies are cheap."""
 
-    def __init__(self, timeline: Timeline, smoother: Smoother, spikes: np.ndarray) -> None:
-        """`spikes` are the observed ones, in seconds."""
-        self.timeline, self.smoother, self.spikes = timeline, smoother, spikes
-        counts = timeline.count(spikes)
-        self._observe(counts, timeline.exposure, 1.0)
-        kernels = int(timeline.kernel_of.max()) + 1
-        self.events_of = [np.flatnonzero(timeline.kernel_of == kernel) for kernel in range(kernels)]
-        self.kernels = np.zeros((kernels, smoother.lags))
-        self.kernel_precisions = np.tile(smoother.first_precision, (kernels, 1, 1))
-        self.amplitude_priors = np.tile(amplitudes.FIRST_PRIOR, (kernels, 1))
-        self.posterior = self.amplitude_priors[timeline.kernel_of]  # (events, grid)
-        self.baseline = Baseline(np.log(counts.sum() / timeline.exposure.sum()), np.zeros(timeline.blocks))
+    sweep: Sweep
 
-    def _observe(self, counts: np.ndarray, exposure: np.ndarray, dispersion: float) -> None:
-        """The likelihood is Poisson's divided by the dispersion, so a burst does not count as many witnesses."""
-        self.counts, self.exposure, self.dispersion = counts, exposure, dispersion
-        self.cell_counts = self.timeline.sum_cells(counts) / dispersion
-        self.block_counts = self.timeline.sum_blocks(counts) / dispersion
+    def __init__(self, noise: Noise, terms: Terms, kernel_priors: KernelPriors, effects: Effects | None = None) -> None:
+        self.noise, self.timeline, self.kernel_priors, self.effects = noise, noise.timeline, kernel_priors, effects
+        self.kernels = np.zeros(kernel_priors.shape)
+        self.background = Background.first(noise, terms)
+        self.prior = AmplitudePrior.first(self.timeline.kernel_of, effects is not None)
+        self.belief = Belief.of(self.prior.by_event)
+        self.uncouple()
+
+    def uncouple(self) -> None:
+        """`neglected` is what independent posteriors miss of each cell's score and each segment's residual."""
+        self.sharpness = np.ones(len(self.timeline.kernel_of))
+        self.neglected = np.zeros((len(self.sharpness), self.kernels.shape[1])), np.zeros(len(self.timeline.exposure))
 
     def restricted_to(self, segments: np.ndarray) -> "UnitFit":
         """A copy that starts from this state and sees only the segments marked true."""
         part = copy.copy(self)
-        part._observe(self.counts * segments, self.exposure * segments, self.dispersion)
+        part.noise = self.noise.restricted_to(segments)
+        part.neglected = self.neglected[0] * segments[self.timeline.cuts[:, :-1]], self.neglected[1] * segments
         return part
 
-    def converge(self) -> bool:
+    def drive(self) -> np.ndarray:
+        return self.noise.driven(self.background.drive(self.noise), self.kernels, self.belief)
+
+    def typical(self) -> Belief:
+        """What is known of each amplitude before its spikes are seen."""
+        return Belief.of(amplitudes.without_tail(self.prior.by_event, len(self.sharpness)))
+
+    def converge(self, tolerances: tuple[float, ...] = TOLERANCES, momentum: float = 0.0) -> bool:
         """Run to the end, and say whether the estimate settled."""
-        for stage, tolerance in enumerate(TOLERANCES):
+        for stage, tolerance in enumerate(tolerances):
             if stage > 0:
-                self._learn_dispersion()
-            damping, previous = 1.0, np.zeros(self.kernels.size)
+                self.noise = self.noise.with_learned_dispersion(self.drive(), self.kernel_priors.seconds / 4)
+            damping, previous, before = 1.0, np.zeros(self.kernels.size), self.kernels
             for turn in range(MAX_ROUNDS):
-                step, length = self.improve(relearn=stage > 0 and turn == 0, damping=damping)
+                step, length = self.improve(stage > 0 and turn == 0, damping, recouple=turn % RECOUPLE_EVERY == 0)
                 if length < tolerance:
                     break
                 overshot = step @ previous < -0.7 * previous @ previous
+                onward = momentum * (self.kernels - before) * (step @ previous > 0)
+                before, self.kernels = self.kernels, self.kernels + onward
                 damping, previous = (damping / 2 if overshot else min(1.0, damping * 1.2)), step
-        self._infer_amplitudes()
-        return bool(length < UNSETTLED and np.isfinite(self.posterior).all())
+        self._sweep()
+        return bool(length < UNSETTLED and np.isfinite(self.belief.means).all())
 
-    def improve(self, relearn: bool, damping: float = 1.0) -> tuple[np.ndarray, float]:
+    def improve(self, relearn: bool, damping: float = 1.0, recouple: bool = False) -> tuple[np.ndarray, float]:
         """One round. Returns the kernels' undamped step, and its length."""
-        timeline, values = self.timeline, self.kernels.ravel()
-        expected, slope = self._infer_amplitudes()
-        score, information, shared = loops.score_and_information(
-            timeline.cuts, timeline.kernel_of, timeline.block_cuts, self.cell_counts,
-            self.posterior @ GRID, slope, expected, len(values),
-        )  # fmt: skip
-        block_expected = timeline.sum_blocks(expected)
-        baseline = self.baseline.relearned(self.block_counts, block_expected)
-        lost_score, lost_information, baseline_after = baseline.eliminate(self.block_counts, block_expected, shared)
-        self.information = information + information.T - lost_information
-        linear = score - lost_score + self.information @ values
+        timeline, values, sweep = self.timeline, self.kernels.ravel(), self._sweep()
+        coupling = self.coupling() if recouple or self.effects is not None else None
+        if coupling is not None and recouple:
+            self._recouple(coupling)
+        information = Information.of(timeline, self.background.terms, sweep.weights, sweep.slope, len(self.kernels))
+        score = timeline.sum_kernels(sweep.score + self.neglected[0], len(self.kernels))
+        score, self.information, after = self.background.eliminate(
+            timeline, sweep.residuals + self.neglected[1], sweep.weights, score, information
+        )
+        self.linear = score + self.information @ values
         if relearn:
-            self._learn_smoothing(linear)
-
-        precision = self._precision()
-        step = np.linalg.solve(precision, linear) - values
-        target = baseline_after(step)
-        farthest = max(np.abs(step).max(), np.abs(target.log_rates - baseline.log_rates).max())
-        share = damping / max(1, farthest / LONGEST_STEP)
-        self.baseline = baseline.toward(target, share)
-        means = self._learn_amplitude_priors(share)
-        self.kernels = (values + share * step).reshape(self.kernels.shape) * means[:, None]
+            self.kernel_priors = self.kernel_priors.relearned(self.linear, self.information, self.kernels)
+        solved, precision = self.kernel_priors.solve(self.linear, self.information)
+        step = solved - values
+        target = after(step)
+        share = damping / max(1, np.abs(step).max() / LONGEST_STEP, self.background.distance(target) / LONGEST_STEP)
+        self.background = self.background.toward(target, share)
+        scales, effects_length = self._learn_amplitude_prior(coupling, share)
+        self.kernels = (values + share * step).reshape(self.kernels.shape) * scales[:, None]
         step = (self.kernels.ravel() - values) / share
-        return step, float(np.sqrt(abs(step @ precision @ step) / len(self.kernels)))
+        return step, float(np.sqrt((abs(step @ precision @ step) + effects_length) / len(self.kernels)))
 
-    def kernel_errors(self) -> np.ndarray:
-        """Posterior standard deviations, (kernels, lags)."""
-        return np.sqrt(np.diag(np.linalg.inv(self._precision()))).reshape(self.kernels.shape)
+    def coupling(self) -> Coupling:
+        return Coupling(self.timeline, self.kernels, self.sweep.weights, amplitudes.variances(self.prior.by_event))
 
-    def mean_rates(self, block_log_rates: np.ndarray, posterior: np.ndarray) -> np.ndarray:
-        """Each segment's mean rate in Hz, where amplitudes have these (events, grid) distributions."""
-        rates = self.timeline.spread_blocks(np.exp(block_log_rates))
-        loops.apply_gains(self.timeline.cuts, self._gains(posterior, self._boost()), rates)
-        return rates
+    def _recouple(self, coupling: Coupling) -> None:
+        self.sharpness = coupling.sharpness(self.background.baseline.precision)
+        score, variance = coupling.neglected(self.kernel_priors.of_spikes)
+        # Overlapping amplitudes that offset each other vary less in sum, and so fewer spikes are due.
+        residuals = -self.sweep.weights * np.expm1(variance.clip(-2, 2) / 2) * self.kernel_priors.of_spikes
+        self.neglected = score + self.timeline.sum_cells(residuals) * self.sweep.slope, residuals
 
-    def _boost(self) -> np.ndarray:
-        return np.exp(np.clip(self.kernels[:, :, None] * GRID, -HIGHEST_LOG_GAIN, HIGHEST_LOG_GAIN))
+    def _sweep(self) -> Sweep:
+        base = self.background.drive(self.noise)
+        self.sweep = self.noise.sweep(base, self.kernels, self.prior.by_event, self.belief, self.sharpness)
+        self.belief = self.sweep.belief
+        return self.sweep
 
-    def _gains(self, posterior: np.ndarray, boost: np.ndarray) -> np.ndarray:
-        gain = np.empty(self.cell_counts.shape)
-        for events, table in zip(self.events_of, boost, strict=True):
-            gain[events] = posterior[events] @ table.T
-        return gain
-
-    def _infer_amplitudes(self) -> tuple[np.ndarray, np.ndarray]:
-        """Returns each segment's expected count and each cell's slope."""
-        timeline, boost = self.timeline, self._boost()
-        gain = self._gains(self.posterior, boost)
-        expected = self.exposure * timeline.spread_blocks(np.exp(self.baseline.log_rates) / self.dispersion)
-        loops.apply_gains(timeline.cuts, gain, expected)
-        slope, self.posterior = np.empty_like(gain), np.empty_like(self.posterior)
-        loops.update_amplitudes(
-            timeline.cuts, timeline.kernel_of, self.cell_counts, self.kernels, GRID, boost,
-            np.log(self.amplitude_priors), expected, gain, slope, self.posterior,
-        )  # fmt: skip
-        return expected, slope
-
-    def _learn_amplitude_priors(self, share: float) -> np.ndarray:
+    def _learn_amplitude_prior(self, coupling: Coupling | None, share: float) -> tuple[np.ndarray, float]:
         """Also divides the amplitudes by their mean, and returns what each kernel must take over.
 
         Newton steps alone would creep along this trade, which the spikes cannot see.
         """
-        posterior, priors, means = np.empty_like(self.posterior), [], []
-        for events, prior in zip(self.events_of, self.amplitude_priors, strict=True):
-            own = self.posterior[events]
-            mean = np.clip((own @ GRID).mean() / (prior @ GRID), 0.5, 2)
-            priors.append(amplitudes.learn_prior(own, prior, mean))
-            means.append(mean**share)
-            posterior[events] = amplitudes.divided(own, means[-1])
-        self.posterior, self.amplitude_priors = posterior, np.array(priors)
-        return np.array(means)
-
-    def _learn_dispersion(self) -> None:
-        """The counts' variance about the fit over their mean, on the time scale that kernels are smoothed over."""
-        expected = self.exposure * self.mean_rates(self.baseline.log_rates, self.posterior)
-        dispersion = (self.timeline.residuals(self.spikes, expected) ** 2).sum() / expected.sum()
-        self._observe(self.counts, self.exposure, max(1.0, dispersion))
-
-    def _own_values(self, kernel: int) -> slice:
-        return slice(kernel * self.smoother.lags, (kernel + 1) * self.smoother.lags)
-
-    def _precision(self) -> np.ndarray:
-        precision = self.information.copy()
-        for kernel, prior in enumerate(self.kernel_precisions):
-            precision[self._own_values(kernel), self._own_values(kernel)] += prior
-        return precision
-
-    def _learn_smoothing(self, linear: np.ndarray) -> None:
-        """Each kernel's prior, from what the data say of it once the other kernels are integrated out."""
-        covariance, priors = np.linalg.inv(self._precision()), []
-        for kernel, prior in enumerate(self.kernel_precisions):
-            own = self._own_values(kernel)
-            marginal = np.linalg.inv(covariance[own, own])
-            own_linear, information = marginal @ (covariance[own] @ linear), marginal - prior
-            # A quadratic overrates a few spikes where hardly any were due. This matches Poisson's deviance.
-            skew = np.maximum(own_linear - information @ self.kernels[kernel], 0) / 3
-            priors.append(
-                self.smoother.covariance(own_linear + skew * self.kernels[kernel], information + np.diag(skew))
+        kernel_of, expected, length = self.timeline.kernel_of, amplitudes.means_of(self.prior.by_event), 0.0
+        scales = np.clip(np.bincount(kernel_of, self.belief.means) / np.bincount(kernel_of, expected), 0.5, 2)
+        self.prior = self.prior.relearned(self.sweep.cavity, scales)
+        if self.effects is not None and coupling is not None:
+            self.effects, length = self.effects.improved(
+                self.belief.means / scales[kernel_of] - expected, coupling, share
             )
-        self.kernel_precisions = np.linalg.inv(priors)
+            self.prior = replace(self.prior, event_means=self.effects.means())
+        self.belief = self.belief.divided(scales**share, kernel_of)
+        return scales**share, length

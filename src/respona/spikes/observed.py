@@ -9,22 +9,30 @@ from respona.spikes.timeline import ticks
 MARGIN_BLOCKS = 3  # without trials, the baseline is fitted this far beyond the first and last event
 DUE_IN_TRIALS, DUE_IN_GAP = 50, 20  # no silence is believed in which so many spikes were due
 SHORTEST_GAP, GAP_SHARE = 0.5, 0.1  # seconds, and the share of the time that such gaps may take
+_REMEDY = "Are they on different clocks, or in different units? Give all times in seconds on one clock"
 
 
-def observed_time(recording: Recording, windows: np.ndarray, block: float) -> tuple[np.ndarray, np.ndarray]:
+def observed_time(recording: Recording, windows: np.ndarray | None, block: float) -> tuple[np.ndarray, np.ndarray]:
     """The observed stretches, and the trials left out, each as (count, 2) starts and stops."""
-    _check_clocks(recording, windows)
     span, trials = np.array([recording.span]), recording.trials
+    if recording.events is not None and windows is not None:
+        _check_clocks(recording, recording.events.times, windows)
+    elif not touches(np.add(span, (0, 1e-6)) if trials is None else trials, span).any():
+        raise UserError(
+            f"No trial, and no time, falls within the spikes' {span[0, 0]:g} to {span[0, 1]:g} s. {_REMEDY}."
+        )
     if trials is not None:
         recorded, durations = touches(trials, np.add(span, (0, 1e-6))), np.diff(trials)[:, 0]
         spikes = sum(np.diff(np.searchsorted(times, trials)).sum() for times in recording.spikes.values())
         if spikes * durations[~recorded].sum() <= DUE_IN_TRIALS * durations[recorded].sum():
             return trials, trials[:0]
         return trials[recorded], trials[~recorded]
-    near = windows[touches(windows, span)]
-    start = max(span[0, 0], near.min() - MARGIN_BLOCKS * block)
-    stop = min(span[0, 1] + 1e-6, near.max() + MARGIN_BLOCKS * block)
-    _check_no_shared_gaps(recording, near, start, stop)
+    start, stop, near = span[0, 0], span[0, 1] + 1e-6, span[:, [0, 0]]
+    if windows is not None:
+        near = windows[touches(windows, span)]
+        start, stop = max(start, near.min() - MARGIN_BLOCKS * block), min(stop, near.max() + MARGIN_BLOCKS * block)
+    if recording.traces is None:  # a trace says itself which samples are missing
+        _check_no_shared_gaps(recording, near, start, stop)
     return np.array([[start, stop]]), np.empty((0, 2))
 
 
@@ -35,21 +43,23 @@ def touches(windows: np.ndarray, stretches: np.ndarray) -> np.ndarray:
     return begun > np.searchsorted(stretches[:, 1], windows[:, 0], side="right")
 
 
-def _check_clocks(recording: Recording, windows: np.ndarray) -> None:
-    (first, last), trials, times = recording.span, recording.trials, recording.event_times
+def _check_clocks(recording: Recording, times: np.ndarray, windows: np.ndarray) -> None:
+    (first, last), trials = recording.span, recording.trials
     events = f"(events: {times.min():g} to {times.max():g} s)"
-    remedy = "Are they on different clocks, or in different units? Give all times in seconds on one clock"
+    data = "spikes" if recording.traces is None else "samples"
     among_spikes = touches(windows, np.array([[first, last]]))
     if not among_spikes.any() or (trials is None and last - first < 0.001):
-        raise UserError(f"No event falls within the spikes' {first:g} to {last:g} s {events}. {remedy}.")
+        raise UserError(f"No event falls within the {data}' {first:g} to {last:g} s {events}. {_REMEDY}.")
     wanted = np.ones(len(times), bool) if trials is None else touches(windows, trials)
     if trials is not None and not wanted.any():
-        raise UserError(f"No event falls within the trials' {trials.min():g} to {trials.max():g} s {events}. {remedy}.")
+        raise UserError(
+            f"No event falls within the trials' {trials.min():g} to {trials.max():g} s {events}. {_REMEDY}."
+        )
     # A few spikes say little of when the recording ran.
     if among_spikes[wanted].mean() < 0.5 and sum(map(len, recording.spikes.values())) >= 100:
         raise UserError(
-            f"Only {among_spikes[wanted].sum():,} of {wanted.sum():,} events fall within the spikes' {first:g} to "
-            f"{last:g} s {events}. {remedy}; or, to fit a part, give trials that cover just the recorded time."
+            f"Only {among_spikes[wanted].sum():,} of {wanted.sum():,} events fall within the {data}' {first:g} to "
+            f"{last:g} s {events}. {_REMEDY}; or, to fit a part, give trials that cover just the recorded time."
         )
 
 

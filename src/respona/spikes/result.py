@@ -1,22 +1,33 @@
-"""What a spike fit found, as arrays and as the tables that users read."""
+"""What a spike fit found."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from respona.errors import UserError, listed
+from respona.spikes import prediction, result_tables
+from respona.spikes.covariates import Covariate
+from respona.spikes.rescaling import QUANTILES
 from respona.spikes.settings import SpikeSettings
+from respona.spikes.significance import discoveries
 from respona.status import OK
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from respona.page import NotebookFigure
+
+PHASE_BINS = 12
 
 
 @dataclass(frozen=True, repr=False)
 class SpikeResult:
-    """Units whose status is not `ok` hold NaN, and have no rows among the kernels and amplitudes."""
+    """Units whose status is not `ok` hold NaN, as does whatever the fit could not or did not estimate.
+
+    Events have an entry for each component. Without an events table there are none, and `found_times` takes their
+    place. For traces, rates are in the traces' own units.
+    """
 
     family: ClassVar[str] = "spikes"
     settings: SpikeSettings
@@ -24,20 +35,67 @@ class SpikeResult:
     statuses: list[str]
     kernel_names: list[str]
     dropped: list[dict[str, Any]]
+    notes: list[str]
+    covariates: list[Covariate]
 
     kernel_values: np.ndarray  # (units, kernels, lags, 3) value, low and high, for a kernel of unit norm
+    kernel_tails: np.ndarray  # (units, kernels, bins) how a found transient goes on past the window
     amplitude_values: np.ndarray  # (units, events, 3) amplitude, low and high
+    p_response: np.ndarray  # (units, events)
+    found_times: np.ndarray  # (units, events), NaN after a unit's last
     amplitude_priors: np.ndarray  # (units, kernels, grid) probability of each of amplitude_grid
     amplitude_grid: np.ndarray  # (units, kernels, grid)
+    prior_tables: np.ndarray  # (units, kernels, means, grid) the same at each mean that covariates may set
+    effect_values: np.ndarray  # (units, coefficients, 3) the covariates', then the phase's
+    effect_scales: np.ndarray  # (units, kernels) what makes the fitted events' mean amplitude one
     block_baselines: np.ndarray  # (units, blocks) Hz
-    bits_per_spike: np.ndarray  # (units,)
+    term_values: np.ndarray  # (units, terms, 3) the breath's harmonics, then the history's bins
+    held_out_gains: np.ndarray  # (units,) bits per spike, or the share of a trace's variance
+    p_values: np.ndarray  # (units,)
+    kernel_p: np.ndarray  # (units, kernels)
+    distinct: np.ndarray  # (units, kernels) zero where a kernel cannot be told from another
+    ks_p: np.ndarray  # (units,)
+    ks_curves: np.ndarray  # (units, quantiles)
+    penalties: np.ndarray  # (units,) of the unrolled network
+    phase_p: np.ndarray  # (units,)
+    preferred_phases: np.ndarray  # (units,)
+    phase_histograms: np.ndarray  # (units, PHASE_BINS)
+    clusters: np.ndarray  # (units,)
+    phase_clusters: np.ndarray  # (units,)
 
     blocks: np.ndarray  # (blocks, 2) starts and stops of the observed time
     event_rows: np.ndarray  # (events,) ascending rows of the events table
     event_times: np.ndarray  # (events,)
     event_kernels: np.ndarray  # (events,) indices into kernel_names
+    cycles: np.ndarray  # the start of each breath
     spike_times: np.ndarray  # the observed spikes, unit after unit
-    spike_counts: np.ndarray  # (units,)
+    spike_counts: np.ndarray  # (units,) or of samples
+    sample_times: np.ndarray  # (samples,)
+    traces: np.ndarray  # (units, samples)
+
+    @classmethod
+    def of(cls, **given: Any) -> "SpikeResult":
+        """With NaN, or nothing, for each array that is not given."""
+        units, kernels = len(given["unit_names"]), len(given["kernel_names"])
+        by_unit = {
+            "kernel_values": (kernels, len(given["settings"].lag_edges) - 1, 3),
+            "p_response": given["amplitude_values"].shape[1:2],
+            "block_baselines": (len(given["blocks"]),),
+            "ks_curves": QUANTILES.shape,
+            "phase_histograms": (PHASE_BINS,),
+            "prior_tables": (kernels, 0, 0),
+            **dict.fromkeys(("found_times", "traces"), (0,)),
+            **dict.fromkeys(("amplitude_priors", "amplitude_grid", "kernel_tails"), (kernels, 0)),
+            **dict.fromkeys(("effect_values", "term_values"), (0, 3)),
+            **dict.fromkeys(("effect_scales", "kernel_p", "distinct"), (kernels,)),
+            **dict.fromkeys(("held_out_gains", "p_values", "ks_p", "penalties", "phase_p", "preferred_phases"), ()),
+            **dict.fromkeys(("clusters", "phase_clusters"), ()),
+        }
+        absent: dict[str, Any] = {
+            name: np.full((units, *shape), np.nan) for name, shape in by_unit.items() if name not in given
+        }
+        nothing: dict[str, Any] = dict.fromkeys(("cycles", "spike_times", "sample_times"), np.empty(0))
+        return cls(**nothing | absent | given)
 
     def __repr__(self) -> str:
         return f"<SpikeResult: {self.summary}>"
@@ -48,6 +106,22 @@ class SpikeResult:
         return np.round(np.array(self.settings.lag_edges[:-1]) + self.settings.bin / 2, 9)
 
     @property
+    def of_spikes(self) -> bool:
+        return self.settings.noise != "gaussian"
+
+    @property
+    def events_were_found(self) -> bool:
+        return not len(self.event_rows)
+
+    @property
+    def bits_per_spike(self) -> np.ndarray:
+        return np.where(self.of_spikes, self.held_out_gains, np.nan)
+
+    @property
+    def baselines(self) -> np.ndarray:
+        return np.average(self.block_baselines, axis=1, weights=np.diff(self.blocks)[:, 0])
+
+    @property
     def fitted(self) -> np.ndarray:
         """Indices of the units whose status is ok."""
         return np.flatnonzero([status == OK for status in self.statuses])
@@ -55,60 +129,117 @@ class SpikeResult:
     @property
     def ranked(self) -> np.ndarray:
         """Indices of all units, the best predicted first and the unfitted last."""
-        return np.lexsort((-self.bits_per_spike, np.array(self.statuses) != OK))
+        return np.lexsort((self.p_values, -self.held_out_gains, np.array(self.statuses) != OK))
 
     @property
-    def units(self) -> pd.DataFrame:
-        return pd.DataFrame({
-            "unit": self.unit_names,
-            "status": self.statuses,
-            "spikes": self.spike_counts,
-            "baseline_hz": np.average(self.block_baselines, axis=1, weights=np.diff(self.blocks)[:, 0]),
-            "bits_per_spike": self.bits_per_spike,
-        })  # fmt: skip
+    def responsive(self) -> np.ndarray:
+        return discoveries(self.p_values)
 
     @property
-    def kernels(self) -> pd.DataFrame:
-        kernels = np.arange(len(self.kernel_names)).repeat(len(self.lags))
-        lags = np.tile(self.lags, len(self.kernel_names))
-        return self._by_unit(kernels, {"lag": lags}, "value", self.kernel_values)
+    def phase_tuned(self) -> np.ndarray:
+        return discoveries(np.where(self.responsive, self.phase_p, np.nan))
 
-    @property
-    def amplitudes(self) -> pd.DataFrame:
-        events = {"event": self.event_rows, "time": self.event_times}
-        return self._by_unit(self.event_kernels, events, "amplitude", self.amplitude_values)
+    @cached_property
+    def changes(self) -> np.ndarray:
+        """(units, kernels, lags, 3) the change in log rate after an event of mean amplitude, with its interval."""
+        means = np.full(self.kernel_values.shape[:2], np.nan)
+        for unit in self.fitted:
+            _, kernels, amplitudes = self.events_of(unit)
+            means[unit] = np.bincount(kernels, amplitudes[:, 0]) / np.bincount(kernels)
+        return self.kernel_values * means[..., None, None]
+
+    def events_of(self, unit: int, doubtful: bool = False) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The times, kernels and amplitude values of a unit's events; of found ones, by default the likely."""
+        if not self.events_were_found:
+            return self.event_times, self.event_kernels, self.amplitude_values[unit]
+        found = self.likely[unit] if self.likely[unit].any() and not doubtful else np.isfinite(self.found_times[unit])
+        return self.found_times[unit, found], np.zeros(found.sum(), np.intp), self.amplitude_values[unit, found]
+
+    @cached_property
+    def likely(self) -> np.ndarray:
+        """(units, events) the found events that are not known to be less likely than not."""
+        return np.isfinite(self.found_times) & ~(self.p_response < 0.5)
+
+    def spikes_of(self, unit: int) -> np.ndarray:
+        return self.spike_times[self.spike_counts[:unit].sum() :][: self.spike_counts[unit]]
+
+    units = property(result_tables.units)
+    kernels = property(result_tables.kernels)
+    responses = property(result_tables.responses)
+    amplitudes = property(result_tables.amplitudes)
+    effects = property(result_tables.effects)
+    history = property(result_tables.history)
+    phases = property(result_tables.phases)
+    similarity = property(result_tables.similarity)
+    phase_similarity = property(result_tables.phase_similarity)
 
     @property
     def scores(self) -> dict[str, float | None]:
         """Means over the units that have a score."""
-        bits = self.bits_per_spike[np.isfinite(self.bits_per_spike)]
-        return {"bits_per_spike": float(bits.mean()) if len(bits) else None}
+        gains = self.held_out_gains[np.isfinite(self.held_out_gains)]
+        return {
+            "bits_per_spike" if self.of_spikes else "variance_explained": float(gains.mean()) if len(gains) else None
+        }
 
     @property
     def summary(self) -> str:
-        text = f"Fitted {len(self.fitted):,} of {len(self.unit_names):,} units to {len(self.event_rows):,} events."
-        if (bits := self.scores["bits_per_spike"]) is not None:
-            text += f" On held-out time the kernels gain a mean of {bits:.3f} bits per spike over the baseline alone."
-        return text
+        sentences, fitted = [], f"{len(self.fitted):,} of {len(self.unit_names):,} units"
+        if self.events_were_found:
+            sentences.append(f"Found {self.likely.sum():,} events in {fitted}.")
+            if doubtful := np.isfinite(self.found_times).sum() - self.likely.sum():
+                sentences.append(f"Another {doubtful:,} candidates are listed, with p_response under 0.5.")
+        else:
+            sentences.append(f"Fitted {fitted} to {len(self.event_rows) // self.settings.kernels:,} events.")
+            if np.isfinite(self.p_values).any():
+                sentences.append(f"Responsive: {self.responsive.sum():,}, with false discoveries held to 5%.")
+        if np.isfinite(self.phase_p).any():
+            sentences.append(f"With a preferred phase: {self.phase_tuned.sum():,}.")
+        if (gain := next(iter(self.scores.values()))) is not None:
+            size = f"{gain:.3f} bits per spike" if self.of_spikes else f"{gain:.1%} of the variance"
+            sentences.append(f"On held-out time the kernels gain a mean of {size} over the baseline alone.")
+        if self.settings.kernels > 1 and (merged := (self.distinct[self.responsive] == 0).any(axis=1).sum()):
+            sentences.append(f"In {merged:,} responsive units, components cannot be told apart: see responses.csv.")
+        return " ".join(sentences + self.notes)
 
-    def plot(self, unit: object = None) -> "Figure":
+    def predict(self, events: Any, *, phase: Any = None, times: Any = None) -> pd.DataFrame:
+        """Each unit's mean rate under new events, as a table of `unit`, `time` and `rate`.
+
+        `events` and `phase` take the forms that the fit took. By default `times` are the middles of bins that run
+        from a window before the first event to a window after the last.
+        """
+        return prediction.predict(self, events, phase, times)
+
+    def plot(self, unit: object = None) -> "NotebookFigure":
         """A unit's kernels over its rasters; by default the best predicted unit's."""
         from respona.spikes.plots import plot_unit
 
-        return plot_unit(self, unit)
+        return plot_unit(self, self.index_of(unit))
 
-    def index_of(self, unit: object) -> int:
-        if str(unit) not in self.unit_names:
+    def plot_fit(self, unit: object = None, kernel: str | None = None) -> "NotebookFigure":
+        """The six panels of the method's poster, by default for the unit's largest kernel."""
+        from respona.spikes.fit_plot import plot_fit
+
+        if kernel is not None and kernel not in self.kernel_names:
+            raise UserError(f"There is no kernel {kernel!r}. The kernels are {listed(self.kernel_names)}.")
+        return plot_fit(self, self.index_of(unit), None if kernel is None else self.kernel_names.index(kernel))
+
+    def plot_clusters(self) -> "NotebookFigure":
+        """The responsive units' kernels by cluster, and their similarity."""
+        from respona.spikes.cluster_plots import plot_kernel_clusters
+
+        return plot_kernel_clusters(self)
+
+    def plot_phases(self) -> "NotebookFigure":
+        """The tuned units' breathing-phase histograms by cluster, and their similarity."""
+        from respona.spikes.cluster_plots import plot_phase_clusters
+
+        return plot_phase_clusters(self)
+
+    def index_of(self, unit: object = None) -> int:
+        """Of a fitted unit; by default the best predicted."""
+        if unit is not None and str(unit) not in self.unit_names:
             raise UserError(f"There is no unit {str(unit)!r}. The units are {listed(self.unit_names)}.")
-        return self.unit_names.index(str(unit))
-
-    def _by_unit(
-        self, kernels: np.ndarray, columns: dict[str, np.ndarray], name: str, values: np.ndarray
-    ) -> pd.DataFrame:
-        fitted = self.fitted
-        return pd.DataFrame({
-            "unit": np.array(self.unit_names, dtype=object)[fitted].repeat(len(kernels)),
-            "kernel": np.tile(np.array(self.kernel_names, dtype=object)[kernels], len(fitted)),
-            **{column: np.tile(each, len(fitted)) for column, each in columns.items()},
-            **dict(zip((name, "low", "high"), values[fitted].reshape(-1, 3).T, strict=True)),
-        })  # fmt: skip
+        index = self.ranked[0] if unit is None else self.unit_names.index(str(unit))
+        if self.statuses[index] != OK:
+            raise UserError(f"Unit {self.unit_names[index]!r} has no kernel: {self.statuses[index]}.")
+        return index

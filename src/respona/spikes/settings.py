@@ -1,9 +1,9 @@
 """The settings of a spike fit."""
 
 import math
-from typing import Self
+from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from respona.settings import Settings
 
@@ -18,6 +18,41 @@ class SpikeSettings(Settings):
     by: str | None = Field(
         None, description="Events column whose values get a kernel each. Default: type, if present; '' pools all."
     )
+    kernels: int = Field(1, ge=1, le=4, description="Components of each event, such as an early and a late one.")
+    shared: bool = Field(False, description="Give all units the same kernel shapes.")
+    smoothing: Literal["auto", "off"] = Field("auto", description="Smooth the kernels as far as the data allow.")
+    noise: Literal["poisson", "binomial", "gaussian"] = Field(
+        "poisson", description="With gaussian, SPIKES is a table of traces, a column for each cell."
+    )
+    sample_rate: float | None = Field(
+        None, gt=0, le=1e6, description="In Hz: of the traces' rows, or of spike times given as sample numbers."
+    )
+    slot: float = Field(0.001, ge=1e-5, description="For binomial noise: the seconds that hold at most one spike.")
+    history: float = Field(0, ge=0, le=10, description="Seconds for which a spike changes the rate. 0 is off.")
+    covariates: tuple[str, ...] = Field(
+        (), description="Events columns that may set the amplitude, with commas between."
+    )
+    since_last: bool = Field(False, description="Let the time since the last event set the amplitude.")
+    align: bool = Field(False, description="Move each event to the next inhalation of --phase.")
+    phase_rate: float | None = Field(
+        None, gt=0, le=1e6, description="Sample rate in Hz of a --phase trace that has no time column."
+    )
+    inhalation: Literal["positive", "negative", "rising", "falling"] = Field(
+        "positive", description="What a --phase trace is, or does, during inhalation."
+    )
+    method: Literal["bayesian", "unrolled"] = Field("bayesian", description="unrolled is the published network.")
+    penalty: float | None = Field(
+        None, ge=0, description="The unrolled network's L1 weight, in noise units. Default: chosen on held-out trials."
+    )
+    device: str = Field("auto", description="For the unrolled network: auto, cpu, cuda, cuda:N or mps.")
+
+    @field_validator("covariates", mode="before")
+    @classmethod
+    def _split_at_commas(cls, names: object) -> object:
+        names = [names] if isinstance(names, str) else names
+        if not isinstance(names, list | tuple):
+            return names
+        return tuple(dict.fromkeys(part.strip() for name in names for part in str(name).split(",") if part.strip()))
 
     @model_validator(mode="after")
     def _check_window(self) -> Self:
@@ -29,6 +64,22 @@ class SpikeSettings(Settings):
                 f"A window of {stop - start:g} s holds {(stop - start) / self.bin:g} bins of {self.bin:g} s, "
                 f"and 1 to {MAX_LAGS:,} are allowed. Are both in seconds? Change the bin or the window"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _check_combinations(self) -> Self:
+        unrolled = self.method == "unrolled"
+        for refused, message in [
+            (self.changed("slot") and self.noise != "binomial", "--slot needs --noise binomial"),
+            (self.noise == "binomial" and self.slot > self.bin, "--slot must be no longer than --bin"),
+            (self.history and self.noise == "gaussian", "--history needs spikes, and --noise gaussian reads traces"),
+            (self.history and unrolled, "The unrolled network has no --history term"),
+            (self.penalty is not None and not unrolled, "--penalty needs --method unrolled"),
+            (self.device not in ("auto", "cpu") and not unrolled, "Only --method unrolled runs on another --device"),
+            (self.kernels >= len(self.lag_edges), "--kernels must not exceed the bins in the window"),
+        ]:
+            if refused:
+                raise ValueError(message)
         return self
 
     @property

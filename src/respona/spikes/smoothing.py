@@ -21,8 +21,9 @@ _POINTS_PER_BIN = 4
 class Smoother:
     """The candidate priors for one window. Each is a basis, whose weights are independent standard normals."""
 
-    def __init__(self, lag_edges: np.ndarray) -> None:
-        self.lags = len(lag_edges) - 1
+    def __init__(self, lag_edges: np.ndarray, smooth: bool = True) -> None:
+        self.lags, self.seconds = len(lag_edges) - 1, lag_edges[-1] - lag_edges[0]
+        self.smooth = smooth
         event_at = -lag_edges[0] / (lag_edges[1] - lag_edges[0])
         # Evenly spaced events cannot tell a response from its echo one interval later. Start from the earlier.
         after_event = np.arange(self.lags) + 0.5 - np.clip(event_at, 0, self.lags)
@@ -35,6 +36,8 @@ class Smoother:
 
     def covariance(self, linear: np.ndarray, information: np.ndarray) -> np.ndarray:
         """The prior that the data support. A bin that stands out from its neighbours is freed from smoothing."""
+        if not self.smooth:
+            return np.eye(self.lags) * PEAK_VARIANCE
         evidence, variances = self._weigh(linear, information)
         extra = np.full(self.lags, JITTER)
         for lag in _outstanding_lags(linear, information):

@@ -5,9 +5,12 @@ moved to a grid. A *cell* is one bin of one event's window; it spans whole segme
 or part of a long one, with one baseline.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+
+from respona.spikes import loops
 
 TICKS_PER_SECOND = 1_000_000  # whole microseconds, so that a spike on a bin's edge always falls the same way
 BLOCK_SECONDS, BLOCK_WINDOWS = 20.0, 10  # a block is at most the longer of these
@@ -17,6 +20,11 @@ MAX_PIECES = 500_000
 
 def ticks(seconds: np.ndarray) -> np.ndarray:
     return np.rint(np.asarray(seconds) * TICKS_PER_SECOND).astype(np.int64)
+
+
+def inside(times: np.ndarray, blocks: np.ndarray) -> np.ndarray:
+    """Whether each time is in one of the sorted (blocks, 2) starts and stops."""
+    return np.searchsorted(ticks(blocks).ravel(), ticks(times), side="right") % 2 == 1
 
 
 @dataclass(frozen=True)
@@ -37,30 +45,89 @@ class Timeline:
         exposure = observed * np.diff(edges) / TICKS_PER_SECOND
         return cls(edges, exposure, np.searchsorted(edges, cell_edges), kernel_of, block_cuts)
 
+    @classmethod
+    def regular(cls, bin: float, lags: int, blocks: np.ndarray) -> "Timeline":
+        """Equal bins over the observed time and a window to either side, with an event starting at each."""
+        width, origin = ticks(np.array(bin)), ticks(blocks[0, 0])
+        spans = ticks(blocks) - origin
+        numbers = [np.arange(start // width - lags, -(-stop // width) + lags + 1) for start, stop in spans]
+        edges = np.unique(np.concatenate(numbers)) * width
+        clock = np.cumsum(np.c_[np.zeros(len(spans)), np.diff(spans)])
+        exposure = np.diff(np.interp(edges, spans.ravel(), clock)) / TICKS_PER_SECOND
+        block_cuts = np.r_[0, np.searchsorted(edges, spans[1:, 0], side="right") - 1, len(exposure)]
+        cuts = np.lib.stride_tricks.sliding_window_view(np.arange(len(edges)), lags + 1)
+        return cls(edges + origin, exposure, cuts, np.zeros(len(cuts), np.intp), block_cuts)
+
+    def refined(self, more_ticks: np.ndarray) -> "Timeline":
+        """With further edges, where something other than an event changes the rate."""
+        edges = np.union1d(self.edges, more_ticks[self._observes(more_ticks)])
+        exposure = self._observes(edges[:-1]) * np.diff(edges) / TICKS_PER_SECOND
+        moved = np.searchsorted(edges, self.edges)
+        return Timeline(edges, exposure, moved[self.cuts], self.kernel_of, moved[self.block_cuts])
+
+    def with_components(self, components: int) -> "Timeline":
+        """Each event several times over, with a kernel for each."""
+        kernel_of = (self.kernel_of[:, None] * components + np.arange(components)).ravel()
+        return replace(self, cuts=self.cuts.repeat(components, axis=0), kernel_of=kernel_of)
+
     @property
     def blocks(self) -> int:
         return len(self.block_cuts) - 1
 
+    @property
+    def middles(self) -> np.ndarray:
+        """Of the segments, in seconds."""
+        return (self.edges[:-1] + np.diff(self.edges) / 2) / TICKS_PER_SECOND
+
+    @cached_property
+    def reach(self) -> np.ndarray:
+        """How many events, from each one on, overlap it."""
+        return np.searchsorted(self.cuts[:, 0], self.cuts[:, -1]) - np.arange(len(self.cuts))
+
+    @cached_property
+    def block_of(self) -> np.ndarray:
+        """The block in which each event's window has its middle."""
+        return np.searchsorted(self.block_cuts, self.cuts[:, (self.cuts.shape[1] - 1) // 2], side="right") - 1
+
+    @cached_property
+    def clock(self) -> np.ndarray:
+        """The seconds observed before each edge."""
+        return np.r_[0, np.cumsum(self.exposure)]
+
+    def on_clock(self, observed_times: np.ndarray) -> np.ndarray:
+        return np.interp(ticks(observed_times) + 0.5, self.edges, self.clock)
+
+    def piece_ends(self, seconds: float) -> np.ndarray:
+        """On the clock, of equal pieces about so long."""
+        return np.linspace(0, self.clock[-1], int(min(self.clock[-1] / seconds, MAX_PIECES)) + 2)
+
     def observes(self, times: np.ndarray) -> np.ndarray:
-        return np.r_[False, self.exposure > 0, False][np.searchsorted(self.edges, ticks(times), side="right")]
+        return self._observes(ticks(times))
 
-    def count(self, observed_spikes: np.ndarray) -> np.ndarray:
-        segments = np.searchsorted(self.edges, ticks(observed_spikes), side="right") - 1
-        return np.bincount(segments, minlength=len(self.exposure)).astype(float)
+    def _observes(self, moments: np.ndarray) -> np.ndarray:
+        return np.r_[False, self.exposure > 0, False][np.searchsorted(self.edges, moments, side="right")]
 
-    def residuals(self, observed_spikes: np.ndarray, expected: np.ndarray) -> np.ndarray:
-        """Spikes less the segments' expected counts, in equal pieces of observed time a quarter window long."""
-        clock = np.r_[0, np.cumsum(self.exposure)]
-        piece = np.ptp(self.edges[self.cuts[0]]) / 4 / TICKS_PER_SECOND
-        ends = np.linspace(0, clock[-1], int(min(clock[-1] / piece, MAX_PIECES)) + 2)
-        counts, _ = np.histogram(np.interp(ticks(observed_spikes), self.edges, clock), ends)
-        return counts - np.diff(np.interp(ends, clock, np.r_[0, np.cumsum(expected)]))
+    def segments_of(self, observed_times: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.edges, ticks(observed_times), side="right") - 1
+
+    def count(self, observed_times: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
+        return np.bincount(self.segments_of(observed_times), values, len(self.exposure)).astype(float)
 
     def sum_cells(self, by_segment: np.ndarray) -> np.ndarray:
-        return np.diff(np.r_[0, np.cumsum(by_segment)][self.cuts], axis=1)
+        return loops.sum_cells(self.cuts, by_segment)
+
+    def spread_cells(self, by_cell: np.ndarray) -> np.ndarray:
+        return loops.spread_cells(self.cuts, by_cell, len(self.exposure))
+
+    def sum_kernels(self, by_cell: np.ndarray, kernels: int) -> np.ndarray:
+        """Over each kernel's events, as (kernels * lags,)."""
+        if kernels == 1:
+            return np.ones(len(by_cell)) @ by_cell
+        lags = by_cell.shape[1]
+        return np.bincount((self.kernel_of[:, None] * lags + np.arange(lags)).ravel(), by_cell.ravel(), kernels * lags)
 
     def sum_blocks(self, by_segment: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(by_segment, self.block_cuts[:-1])
+        return np.add.reduceat(by_segment, self.block_cuts[:-1], axis=-1)
 
     def spread_blocks(self, by_block: np.ndarray) -> np.ndarray:
         return np.repeat(by_block, np.diff(self.block_cuts))

@@ -4,11 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from respona.errors import UserError
+from respona import storage
 from respona.images import simulation as simulated_images
 from respona.images.result import ImageResult
 from respona.settings import Progress, no_progress
-from respona.spikes import simulation as simulated_spikes
 from respona.spikes.result import SpikeResult
 from respona.tables import write_table
 from respona.workflows import images, spikes
@@ -22,11 +21,10 @@ def demo(out: str | Path | None = None, *, progress: Progress = no_progress) -> 
     By default `out` is respona-demo, or respona-demo-2 and so on where that is taken.
     """
     folder = _free_folder() if out is None else Path(out)
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise UserError(f"{folder} already exists. Choose another --out, or remove it.")
+    storage.check_new_folder(folder)
     inputs = folder / "inputs"
     inputs.mkdir(parents=True)
-    recording = simulated_spikes.simulate()
+    recording = spikes.simulate()
     for name in ("spikes", "events", "trials"):
         write_table(getattr(recording, name), inputs / f"{name}.csv")
     np.savez(inputs / "scan.npz", allow_pickle=False, **simulated_images.simulate().arrays)

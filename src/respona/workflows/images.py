@@ -7,8 +7,8 @@ import numpy as np
 
 from respona import storage
 from respona.errors import UserError, about
-from respona.images.estimator import fit_scan
 from respona.hardware import choose_device
+from respona.images.estimator import fit_scan
 from respona.images.readers import read_images, read_scan, scan_hash
 from respona.images.result import ImageResult
 from respona.images.settings import ImageSettings
@@ -46,7 +46,7 @@ def predict(
 ) -> np.ndarray:
     """(trials, neurons) responses to the images in a scan folder, .npz or .npy. Also saved to `out`, if given."""
     if out is not None:
-        _check_prediction_file(Path(out), Path(data), overwrite)
+        storage.check_output_file(Path(out), ".npy", overwrite, [Path(data)])
     result, images = _load(run, device), read_images(Path(data))
     with about(data):
         predictions = result.predict(images)
@@ -69,12 +69,3 @@ def _load(run: str | Path, device: str) -> ImageResult:
         raise UserError(f"{run} is a {result.family} run. Give the --out folder of `respona images fit`.")
     result.network.to(choose_device(device))
     return result
-
-
-def _check_prediction_file(out: Path, data: Path, overwrite: bool) -> None:
-    if out.suffix != ".npy" or out.is_dir():
-        raise UserError(f"Predictions are saved as one .npy file, which {out} cannot be. Choose another --out.")
-    if out.exists() and out.resolve().is_relative_to(data.resolve()):
-        raise UserError(f"{out} is part of the input. Choose another --out.")
-    if out.exists() and not overwrite:
-        raise UserError(f"{out} already exists. Choose another --out, or replace it with --overwrite.")

@@ -1,0 +1,115 @@
+"""The steps that each unit goes through, and the arrays that it adds to the result."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import joblib
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from respona.settings import Progress
+from respona.spikes import components, terms
+from respona.spikes.design import Design
+from respona.spikes.held_out import assign_folds
+from respona.spikes.inference import TOLERANCES, UnitFit
+from respona.spikes.kernel_priors import KernelPriors
+from respona.spikes.noise import Noise, Spikes, Trace
+from respona.spikes.recording import Recording
+from respona.spikes.settings import SpikeSettings
+from respona.spikes.smoothing import Smoother
+from respona.spikes.timeline import inside, ticks
+from respona.status import OK
+
+FEWEST = 10  # spikes, or samples
+Outcome = TypeVar("Outcome")
+
+
+class Unfitted(Exception):
+    """Its text is the unit's status."""
+
+
+@dataclass(frozen=True)
+class FreeFit:
+    """A unit's own fit. `single` has one kernel for each type, and is `full` unless there are components."""
+
+    single: UnitFit
+    full: UnitFit
+
+
+class Fitter:
+    def __init__(self, recording: Recording, design: Design, settings: SpikeSettings, progress: Progress) -> None:
+        self.recording, self.design, self.settings, self.progress = recording, design, settings, progress
+        self.names, self.statuses = list(recording.spikes), [OK] * len(recording.spikes)
+        self.smoother = Smoother(np.array(settings.lag_edges), settings.smoothing == "auto")
+        self.folds = assign_folds(len(design.blocks), settings.seed)
+        self.slot = settings.slot if settings.noise == "binomial" else 0.0
+        self._terms = terms.terms_on(design.timeline, recording.cycles, np.empty(0), 0)
+
+    def each(
+        self, task: str, work: Callable[[int], Outcome], units: Iterable[int] | None = None
+    ) -> Iterator[tuple[int, Outcome]]:
+        """The work on each unit that is still ok, a thread to a unit. One that fails gets a status instead."""
+
+        def attempt(unit: int) -> Any:
+            try:
+                with np.errstate(all="raise", under="ignore"):
+                    return work(unit)
+            except Unfitted as reason:
+                self.statuses[unit] = str(reason)
+            except (FloatingPointError, np.linalg.LinAlgError):
+                self.statuses[unit] = "did not converge"
+
+        chosen = [unit for unit in (range(len(self.names)) if units is None else units) if self.statuses[unit] == OK]
+        self.progress(task, 0, len(self.names))
+        with threadpool_limits(1), ThreadPoolExecutor(joblib.cpu_count()) as threads:
+            for unit, outcome in zip(chosen, threads.map(attempt, chosen), strict=True):
+                self.progress(task, unit + 1, len(self.names))
+                if self.statuses[unit] == OK:
+                    yield unit, outcome
+
+    def observed(self, unit: int) -> np.ndarray:
+        """Which of the unit's spikes, or samples, the fit uses."""
+        times, traces = self.recording.spikes[self.names[unit]], self.recording.traces
+        used = inside(times, self.design.blocks)
+        return used if traces is None else used & np.isfinite(traces[self.names[unit]])
+
+    def spikes(self, unit: int) -> np.ndarray:
+        """For binomial noise, only the first in each slot."""
+        times = self.recording.spikes[self.names[unit]][self.observed(unit)]
+        return times[np.diff(ticks(times) // ticks(np.array(self.slot)), prepend=-(2**62)) > 0] if self.slot else times
+
+    def noise(self, unit: int) -> Noise:
+        timeline, times = self.design.timeline, self.spikes(unit)
+        if self.recording.traces is not None:
+            values = self.recording.traces[self.names[unit]][self.observed(unit)]
+            if len(values) < FEWEST or not np.ptp(values):
+                raise Unfitted("too few samples" if len(values) < FEWEST else "flat")
+            return Trace(timeline, times, values)
+        if len(times) < FEWEST:
+            raise Unfitted("too few spikes" if len(times) else "silent")
+        if self.settings.history:
+            timeline = terms.with_history(timeline, times, self.settings.history)
+        return Spikes(timeline, times, self.slot)
+
+    def first_priors(self, kernels: int) -> KernelPriors:
+        return KernelPriors.first(self.smoother, kernels, of_spikes=self.recording.traces is None)
+
+    def free_fit(self, unit: int) -> FreeFit:
+        noise, settings, design, own_terms = self.noise(unit), self.settings, self.design, self._terms
+        if settings.history:
+            own_terms = terms.terms_on(noise.timeline, self.recording.cycles, noise.times, settings.history)
+        priors = self.first_priors(len(design.kernel_names) // settings.kernels)
+        if settings.kernels == 1:
+            single = settled(UnitFit(noise, own_terms, priors, design.effects))
+            return FreeFit(single, single)
+        single = settled(UnitFit(noise, own_terms, priors))
+        start = components.split(single, settings.kernels, design.effects)
+        return FreeFit(single, settled(start, components.TOLERANCES, components.MOMENTUM))
+
+
+def settled(fit: UnitFit, tolerances: tuple[float, ...] = TOLERANCES, momentum: float = 0.0) -> UnitFit:
+    if not fit.converge(tolerances, momentum):
+        raise Unfitted("did not converge")
+    return fit
