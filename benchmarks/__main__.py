@@ -5,11 +5,17 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import images, spikes
+from benchmarks import calibration, images, spikes, unknown_times
 from benchmarks.measure import SHARED, hardware
 
 BENCHMARKS = {
     "odor": spikes.odor,
+    "calibration": calibration.calibration,
+    "unrolled": spikes.unrolled,
+    "phase": spikes.phase,
+    "designs": spikes.designs,
+    "unknown-times": unknown_times.spikes,
+    "calcium": unknown_times.calcium,
     "recordings": spikes.recordings,
     "readout": images.readout,
     "step": images.step,

@@ -34,22 +34,69 @@ def odor(scratch, seed):
     yield Figure("kernel cosine, worst", scores["kernel_cosine_worst"], at_least=0.96)
     yield Figure("amplitude correlation", scores["amplitude_correlation_mean"], at_least=0.455)
 
-    result, truth = respona.load(run), np.load(session / "truth.npz")
-    kernels = np.array([np.interp(result.lags, truth["lags"], kernel) for kernel in truth["kernels"]])
-    responsive = kernels.any(axis=1)
-    norms = np.linalg.norm(kernels[responsive], axis=1, keepdims=True)
-    amplitudes, found = truth["amplitudes"][responsive] * norms, result.amplitude_values[responsive]
+
+def unrolled(scratch, seed):
+    session, run = scratch / "session", scratch / "run"
+    tool("odor_session", "write", session, "--seed", seed)
+    seconds, megabytes = min(_fit(session, run, "--no-report", "--method", "unrolled") for _ in range(2))
+    scores = json.loads(tool("odor_session", "score", session, run))
+    yield Figure("kernel cosine, median", scores["kernel_cosine_median"], at_least=0.975)
+    yield Figure("kernel cosine, worst", scores["kernel_cosine_worst"])
+    yield Figure("amplitude correlation", scores["amplitude_correlation_mean"], at_least=0.41)
+    yield Figure("whole command, seconds", seconds)
+    yield Figure("whole command, yardsticks", seconds / yardstick("unrolled"), at_most=2.6)
+    yield Figure("peak memory, MB", megabytes)
+
+
+def phase(scratch, seed):
+    session, run = scratch / "session", scratch / "run"
+    tool("odor_session", "write", session, "--seed", seed)
+    seconds, megabytes = _fit(session, run, "--no-report", "--phase", session / "inhalations.csv")
+    scores, truth = json.loads(tool("odor_session", "score", session, run)), np.load(session / "truth.npz")
+    errors = np.angle(np.exp(1j * (respona.load(run).units["preferred_phase"].to_numpy() - truth["phase"])), deg=True)
+    errors = np.nan_to_num(np.abs(errors[truth["kernels"].any(axis=1)]), nan=180)
+    yield Figure("amplitude correlation", scores["amplitude_correlation_mean"], at_least=0.54)
+    yield Figure("preferred phase, median error in degrees", np.median(errors), at_most=15)
+    yield Figure("whole command, seconds", seconds)
+    yield Figure("peak memory, MB", megabytes)
+
+    data = respona.spikes.simulate(100, 150, seed, breathing=1.0)
+    result, responds = data.fit(), data.kernels.any(axis=1)
     yield Figure(
-        "kernel intervals, coverage", _coverage(kernels[responsive] / norms, result.kernel_values[responsive, 0])
+        "breathing, untuned: share of 80 responsive with phase_p < 0.05", (result.phase_p[responds] < 0.05).mean()
     )
-    yield Figure("amplitude intervals, coverage", _coverage(amplitudes, found))
-    slopes = [np.polyfit(estimate, true, 1)[0] for estimate, true in zip(found[..., 0], amplitudes, strict=True)]
-    yield Figure("slope of true on estimated amplitude, median unit", np.median(slopes))
-    yield Figure("bits per spike, unresponsive units", result.bits_per_spike[~responsive].mean())
+    yield Figure("breathing, untuned: share given a preferred phase", result.phase_tuned.mean(), at_most=0.05)
+    data = respona.spikes.simulate(100, 150, seed, breathing=1.0, strength=0)
+    for align in (False, True):
+        name, result = f"breathing, no response{', aligned' * align}", data.fit(align=align)
+        yield Figure(f"{name}: share of 100 with p < 0.05", (result.p_values < 0.05).mean())
+        yield Figure(f"{name}: share called responsive", result.responsive.mean(), at_most=0.05)
 
 
-def _coverage(truth, estimates):
-    return ((estimates[..., 1] <= truth) & (truth <= estimates[..., 2])).mean()
+def designs(scratch, seed):
+    data = respona.spikes.simulate(25, 150, seed, burst=3)
+    result, times = data.fit(), data.events["time"].to_numpy()
+    yield Figure(
+        "bursts of three: kernel cosine, median", data.recovery(result)["kernel_cosine"].median(), at_least=0.97
+    )
+    cosines = []
+    for unit in np.flatnonzero(data.kernels.any(axis=1)):
+        psth = np.log(
+            np.diff(np.searchsorted(result.spikes_of(unit), times[:, None] + result.settings.lag_edges)).sum(0)
+        )
+        psth, true = psth - psth[-4:].mean(), np.interp(result.lags, data.lags, data.kernels[unit])
+        cosines.append(psth @ true / np.linalg.norm(psth) / np.linalg.norm(true))
+    yield Figure("bursts of three: the log PSTH's, less its tail", np.median(cosines))
+
+    data, start = respona.spikes.simulate(25, 150, seed, kernels=2), time.perf_counter()
+    result = data.fit()
+    yield Figure("two components: seconds", time.perf_counter() - start)
+    for name, own in data.recovery(result).groupby("kernel"):
+        yield Figure(f"two components: cosine of {name}, median", own["kernel_cosine"].median(), at_least=0.9)
+        yield Figure(f"two components: cosine of {name}, worst", own["kernel_cosine"].min(), at_least=0.9)
+    yield Figure("two components: share called distinct", result.distinct[result.responsive].mean())
+    result = respona.spikes.simulate(25, 150, seed).fit(kernels=2)
+    yield Figure("one component fitted as two: share called distinct", result.distinct[result.responsive].mean())
 
 
 def recordings(scratch, seed):
