@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from respona import UserError
-from respona.tables import read_samples, read_table, write_table
+from respona.sample_tables import read_samples
+from respona.tables import read_table, write_table
 
 CLEAN = "unit,time\n007,0.5\nNA,1.25\n7,1234.125\n"
 
@@ -105,6 +106,8 @@ def test_text_never_becomes_a_formula(tmp_path):
         "0,1\n0.5,-1.5\n,2.25\n1.5,\n",
         "0.5,-1.5\nNaN,2.25\n1.5,NA\n",
         "\ufeffMouse 3, day 2\n\n0;1\r\n0,5;-1,5\r\n\r\n;2,25\r\n1,5;\r\n;\r\n",
+        "0.0,1.0\n0.5,-1.5\n,2.25\n1.5,\n",
+        "0,1,Remarks\n0.5,-1.5,moved\n,2.25,\n1.5,,\n",
         "0\t1\n0.5\t-1.5\n\t2.25\n1.5\t\n",
         "0 1\n 5e-1 -1.5\nnan  2.25\n1.5 nan\n",
     ],

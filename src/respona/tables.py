@@ -19,8 +19,7 @@ from respona.errors import UserError, about, listed
 
 SEPARATORS = (";", "\t", ",", "|", " ")
 HEADER_WITHIN = 100  # lines
-_MISSING = ["NA", "NaN", "nan", "N/A", "n/a", "#N/A"]
-_ANY_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+MISSING = ["NA", "NaN", "nan", "N/A", "n/a", "#N/A"]
 _TOTALS = ("total", "grand total", "sum", "mean", "average")
 _FORMULA_START = tuple("=+-@\t\r")
 _PLAIN_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
@@ -36,52 +35,31 @@ def read_table(path: Path, numbers: Sequence[str], labels: Sequence[str] = ()) -
 
     `numbers` become finite floats and all other columns text. Empty rows are not counted.
     """
-    with _reading(path):
+    with reading(path):
         table, separator = _parse(path, [*labels, *numbers], numbers)
         for name in table.columns.difference(numbers):
-            table[name] = table[name].astype("category").map(_tidy, na_action="ignore")
+            table[name] = table[name].astype("category").map(tidy, na_action="ignore")
         table = table.dropna(how="all", ignore_index=True)
         if table.empty:
             raise UserError("The table has a header but no rows. Check the export.")
         _check_no_total(table.drop(columns=list(numbers)))
         for name in numbers:
-            table[name] = _to_numbers(table[name], separator)
+            table[name] = to_numbers(table[name], separator)
     return table
-
-
-def read_samples(path: Path) -> pd.DataFrame:
-    """A table of numbers under any names, a row for each sample. A blank, NA or NaN is a missing value."""
-    with _reading(path):
-        with _open(path) as file:
-            above, separator, names = _find_sample_header(list(islice(file, HEADER_WITHIN + 20)))
-        table = _read_rows(path, above, separator, names, {}, [*_MISSING, ""])
-        # Rows that hold only separators may be dropped samples, or padding.
-        filled = np.flatnonzero(table.notna().any(axis=1))
-        if not len(filled):
-            raise UserError("The table has a header but no rows. Check the export.")
-        table = table.iloc[: filled[-1] + 1]
-        if "time" in map(column_key, names):
-            table = table.iloc[filled]
-        elif len(filled) < len(table) and (blank := _first_blank_row(path, above, separator, len(table))):
-            raise UserError(
-                f"Row {blank} below the header is empty, and might be a missing sample or none. "
-                "Remove it, write NaN in it, or add a time column."
-            )
-        return pd.DataFrame({name: _to_numbers(column, separator, blanks=True) for name, column in table.items()})
 
 
 def numbers_or_labels(values: Any, name: str) -> pd.Series:
     """Floats if most of the values are numbers, and text otherwise. A blank or NA is missing."""
     column = pd.Series(np.asarray(values), name=name)
     if column.dtype.kind not in "iufb":
-        column = column.where(column.notna() & ~column.isin(_MISSING)).map(str, na_action="ignore").astype(object)
+        column = column.where(column.notna() & ~column.isin(MISSING)).map(str, na_action="ignore").astype(object)
         if pd.to_numeric(column.dropna().str.replace(",", "."), errors="coerce").notna().mean() <= 0.5:
             return column
-    return pd.Series(_to_numbers(column.astype(float) if column.dtype == bool else column, ",", blanks=True))
+    return pd.Series(to_numbers(column.astype(float) if column.dtype == bool else column, ",", blanks=True))
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
     if not path.is_file():
         raise UserError(f"{path} {'is not a file' if path.exists() else 'does not exist'}. Check the path.")
     with about(path):
@@ -96,25 +74,27 @@ def _reading(path: Path) -> Iterator[None]:
             ) from None
 
 
-def _open(path: Path) -> IO[str]:
+def open_text(path: Path) -> IO[str]:
     return (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig")
 
 
 def _parse(path: Path, required: Sequence[str], numbers: Sequence[str]) -> tuple[pd.DataFrame, str]:
-    with _open(path) as file:
+    with open_text(path) as file:
         above, separator, names = _find_header(list(islice(file, HEADER_WITHIN)), required)
     text = {name: object for name in names if name not in numbers}  # as a category, 007 would become 7
-    return _read_rows(path, above + 1, separator, names, text, [""]), separator  # a unit may be called NA
+    return read_rows(path, above + 1, separator, names, text, [""]), separator  # a unit may be called NA
 
 
-def _read_rows(
+def read_rows(
     path: Path, skipped: int, separator: str, names: list[str], types: dict[str, Any], missing: list[str]
 ) -> pd.DataFrame:
-    with _open(path) as file, warnings.catch_warnings():
+    with open_text(path) as file, warnings.catch_warnings():
         warnings.simplefilter("error", pd.errors.ParserWarning)  # pandas would cut long rows short
-        warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # _to_numbers deals with mixed columns
+        warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # to_numbers deals with mixed columns
+        for _ in range(skipped):
+            file.readline()
         return pd.read_csv(
-            _past(file, skipped),
+            file,
             sep=r"\s+" if separator == " " else separator,
             names=names,
             index_col=False,
@@ -125,65 +105,8 @@ def _read_rows(
         )
 
 
-def _past(file: IO[str], lines: int) -> IO[str]:
-    for _ in range(lines):
-        file.readline()
-    return file
-
-
-def _cells(line: str, separator: str) -> list[str]:
+def split_cells(line: str, separator: str) -> list[str]:
     return next(csv.reader([line.strip(" \n").removeprefix("# ")], delimiter=separator, skipinitialspace=True), [])
-
-
-def _first_blank_row(path: Path, skipped: int, separator: str, rows: int) -> int | None:
-    with _open(path) as file:
-        lines = islice((line for line in _past(file, skipped) if line.strip(" \n")), rows)
-        return next((row for row, line in enumerate(lines, 1) if not line.strip(f'{separator}" \n')), None)
-
-
-def _find_sample_header(lines: list[str]) -> tuple[int, str, list[str]]:
-    """The number of lines above the samples, their separator, and the columns' names."""
-    filled = [(index, line) for index, line in enumerate(lines) if line.strip("".join(SEPARATORS) + '"\n')]
-    if not filled:
-        raise UserError("The file is empty. It needs a column of numbers for each trace.")
-    last = [line.strip(" \n") for _, line in filled[-3:]]
-    separator = next((mark for mark in SEPARATORS if all(mark in line for line in last)), ";")
-    rows = [(index, [cell.strip() for cell in _cells(line, separator)]) for index, line in filled]
-
-    def is_samples(cells: list[str]) -> bool:
-        numbers = [bool(_ANY_NUMBER.fullmatch(cell)) or cell in _MISSING for cell in cells if cell]
-        return 2 * sum(numbers) > len(numbers)
-
-    first = next((place for place, (_, cells) in enumerate(rows) if is_samples(cells)), None)
-    if first is None:
-        raise UserError("There are no rows of numbers. Give a column of numbers for each trace.")
-    index, cells = rows[first]
-    named = [cell for cell in cells if cell]
-    # Cells are often named by number. No trace starts with distinct whole numbers, unless all its samples are whole.
-    whole_below = all(cell.lstrip("-").isdigit() for _, row in rows[first + 1 :] for cell in row if cell)
-    counted = named in ([str(n + start) for n in range(len(named))] for start in (0, 1))
-    words_above = first > 0 and len(rows[first - 1][1]) == len(cells) and all(rows[first - 1][1][1:])
-    numbered = all(cell.isdigit() or not _ANY_NUMBER.fullmatch(cell) for cell in named) and len(set(named)) == len(
-        named
-    )
-    if not words_above and numbered and (counted or not whole_below):
-        header, skipped = cells, index + 1
-    elif first > 0 and len(rows[first - 1][1]) == len(cells):
-        header, skipped = rows[first - 1][1], rows[first - 1][0] + 1
-    elif first > 0 and sum(map(bool, rows[first - 1][1])) > 1:
-        raise UserError(
-            f"The header names {len(rows[first - 1][1])} columns, and the rows have {len(cells)}. Name each."
-        )
-    elif len(cells) == 2 and separator == "," and first > 0 and whole_below:
-        raise UserError(
-            "The rows might hold two columns, or one with decimal commas. Name both, or use decimal points."
-        )
-    else:
-        header, skipped = [str(column) for column in range(len(cells))], index
-    names = [_tidy(name) or f"column {column + 1}" for column, name in enumerate(header)]
-    if len(twice := pd.Index(names)[pd.Index(names).duplicated()]):
-        raise UserError(f"The column {listed(twice)} appears twice. Rename or remove one.")
-    return skipped, separator, names
 
 
 def _find_header(lines: list[str], required: Sequence[str]) -> tuple[int, str, list[str]]:
@@ -192,7 +115,7 @@ def _find_header(lines: list[str], required: Sequence[str]) -> tuple[int, str, l
     for above, line in enumerate(lines):
         for separator in SEPARATORS:
             line = line.strip(" \n").removeprefix("# ")
-            cells = _cells(line, separator)
+            cells = split_cells(line, separator)
             names = [column_key(cell) for cell in cells]
             found = sum(name in names for name in required)
             # Spaces also part the words of a title, so they count only where numbers follow in step.
@@ -223,7 +146,7 @@ def _is_spaced_header(line: str, below: list[str]) -> bool:
     )
 
 
-def _tidy(text: str) -> str | None:
+def tidy(text: str) -> str | None:
     """Labels that look alike become alike: accents are composed, and each run of white space is one space."""
     return " ".join(unicodedata.normalize("NFC", text).split()) or None
 
@@ -243,7 +166,7 @@ def _has_decimal_commas(text: pd.Series, separator: str) -> bool:
     return not like_thousands or (separator != "," and with_comma.all())
 
 
-def _to_numbers(column: pd.Series, separator: str, blanks: bool = False) -> np.ndarray:
+def to_numbers(column: pd.Series, separator: str, blanks: bool = False) -> np.ndarray:
     values = column
     if column.dtype.kind not in "iuf":
         text = column.astype(str).str.strip().where(column.notna())

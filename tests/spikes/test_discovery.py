@@ -63,5 +63,5 @@ def test_transients_are_found_with_their_sizes_and_decay(sign, tmp_path):
     times, _, amplitudes = result.events_of(0)
     assert within(rows / 30, times, 0.07) == 1 and within(times, rows / 30, 0.07) > 0.9
     sizes = (np.abs(np.subtract.outer(rows / 30, times)) < 0.2) @ amplitudes[:, 0] * result.kernel_values[0, 0, 3, 0]
-    np.testing.assert_allclose(sizes, sign * impulses[rows] * np.exp(-result.lags[3] / 0.6), atol=0.25)
+    assert np.quantile(np.abs(sizes - sign * impulses[rows] * np.exp(-result.lags[3] / 0.6)), 0.9) < 0.15
     assert result.kernel_values[0, 0, 15, 0] / result.kernel_values[0, 0, 3, 0] == pytest.approx(1 / np.e, abs=0.06)

@@ -5,10 +5,11 @@ from pathlib import Path
 import pandas as pd
 
 from respona.errors import about
+from respona.sample_tables import read_samples
 from respona.spikes.recording import Recording
 from respona.spikes.sampled import is_sampled
 from respona.spikes.settings import SpikeSettings
-from respona.tables import read_samples, read_table
+from respona.tables import read_table
 
 
 def read_recording(
