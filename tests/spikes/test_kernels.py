@@ -97,3 +97,15 @@ def test_the_silhouette_is_scikit_learns(seed):
     assert population.silhouette(distances, labels) == pytest.approx(
         silhouette_score(distances, labels, metric="precomputed")
     )
+
+
+@pytest.mark.parametrize("steady", [0, 1])
+def test_components_whose_amplitudes_vary_differently_are_not_mixed(steady):
+    rng, kernels = np.random.default_rng(5), [1.2 * bump(0.06, 0.02), 0.8 * bump(0.15, 0.15)]
+    events, amplitudes = random_events(rng, 800, 500), (rng.random((2, 800)) > 0.5) * rng.gamma(6, 1 / 6, (2, 800))
+    amplitudes[steady] = rng.gamma(25, 1 / 25, 800)
+    spikes = draw(
+        rng, 500, 10, [(events, own[:, None] * kernel) for own, kernel in zip(amplitudes, kernels, strict=True)]
+    )
+    result = SpikeModel(kernels=2).fit(spikes, events).result_
+    assert min(cosine(change(result, 0, index), kernels[index][25::50]) for index in (0, 1)) > 0.9

@@ -1,15 +1,16 @@
 """Several kernels for one event. Their sum is the mean response; how events differ decides how it divides.
 
 That leaves the components free to turn into each other, unless their amplitudes are taken to vary alike. So they
-share one amplitude prior.
+share one amplitude prior, unless that leaves one with a lobe that only cancels another.
 """
 
 import copy
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 
-from respona.spikes.amplitudes import AmplitudePrior, Belief, means_of
+from respona.spikes.amplitudes import FULL_PACE, AmplitudePrior, Belief, means_of
 from respona.spikes.coupling import Coupling
 from respona.spikes.effects import Effects
 from respona.spikes.inference import UnitFit
@@ -17,6 +18,8 @@ from respona.spikes.population import similarity
 
 OVERLAP = 0.5  # of the first guesses, as a share of the distance between them
 TOLERANCES, MOMENTUM = (1.0, 0.5, 0.25, 0.15), 0.7  # the division creeps
+UNTANGLED_TOLERANCES = (1.0, 0.5)  # nothing holds the division now but the kernels' priors, so stop early
+LOBE = 0.12  # as a cosine with the sibling
 DISTINCT = 12.0  # nats: more than a shape that was fitted to noise would gain
 ALIKE = 0.9  # the cosine above which two components count as one
 
@@ -31,23 +34,48 @@ def cut(kernels: np.ndarray, components: int) -> np.ndarray:
 
 def split(single: UnitFit, components: int, effects: Effects | None) -> UnitFit:
     """A start from the fit with one kernel for each type."""
-    kernels = cut(single.kernels, components)
-    fit, priors = copy.copy(single), single.kernel_priors
-    fit.timeline = single.timeline.with_components(components)
+    fit = copy.copy(single)
+    fit.timeline, fit.effects = single.timeline.with_components(components), effects
     fit.noise = single.noise.changed(timeline=fit.timeline, totals=single.noise.totals)
-    informations = [single.information[priors.own(kind), priors.own(kind)] for kind in range(len(single.kernels))]
-    covariances = [
-        priors.smoother.covariance(informations[index // components] @ kernel, informations[index // components])
-        for index, kernel in enumerate(kernels)
-    ]
-    fit.kernels, fit.kernel_priors = kernels, replace(priors, precisions=np.linalg.inv(covariances))
-    fit.effects, fit.prior = effects, AmplitudePrior.first(fit.timeline.kernel_of, effects is not None)
-    fit.belief = Belief(
-        *(part.repeat(components, axis=0) for part in (single.belief.probabilities, single.belief.means))
-    )
-    fit.prior = replace(fit.prior, siblings=components)
-    fit.uncouple()
+    fit.prior = replace(AmplitudePrior.first(fit.timeline.kernel_of, effects is not None), siblings=components)
+    fit.belief = Belief(single.belief.probabilities.repeat(components, 0), single.belief.means.repeat(components))
+    _restart(fit, single, cut(single.kernels, components))
     return fit
+
+
+def untangled(fit: UnitFit, single: UnitFit) -> UnitFit | None:
+    """A new start, if a component has a lobe of the other sign that mirrors a sibling. It is given to that sibling.
+
+    Such a lobe is how one prior imitates amplitudes that vary differently, so each component then gets its own.
+    """
+    kernels, components = fit.kernels.copy(), fit.prior.siblings
+    signs = np.sign(cut(single.kernels, components).sum(axis=1))
+    for siblings in np.arange(len(kernels)).reshape(-1, components):
+        for first, second in permutations(siblings, 2):
+            own, other = kernels[first], kernels[second]
+            lobe = own * (own * signs[first] < 0)
+            if abs(lobe @ other) > LOBE * np.linalg.norm(own) * np.linalg.norm(other):
+                share = np.clip(-(lobe @ other) / (other**2 @ (lobe != 0)), -1, 0.9)
+                own += share * other
+                other *= 1 - share
+    if np.array_equal(kernels, fit.kernels):
+        return None
+    again = copy.copy(fit)
+    again.prior = replace(fit.prior, siblings=1, move=0.0, pace=FULL_PACE)
+    _restart(again, single, kernels)
+    return again
+
+
+def _restart(fit: UnitFit, single: UnitFit, kernels: np.ndarray) -> None:
+    """From these kernels, each under the prior that it would have if it had been seen alone."""
+    priors, covariances = single.kernel_priors, []
+    for index, kernel in enumerate(kernels):
+        own = priors.own(index * len(single.kernels) // len(kernels))
+        covariances.append(
+            priors.smoother.covariance(single.information[own, own] @ kernel, single.information[own, own])
+        )
+    fit.kernels, fit.kernel_priors = kernels, replace(priors, precisions=np.linalg.inv(covariances))
+    fit.uncouple()
 
 
 def distinct(fit: UnitFit, components: int) -> np.ndarray:

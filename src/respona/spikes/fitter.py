@@ -105,8 +105,11 @@ class Fitter:
             single = settled(UnitFit(noise, own_terms, priors, design.effects))
             return FreeFit(single, single)
         single = settled(UnitFit(noise, own_terms, priors))
-        start = components.split(single, settings.kernels, design.effects)
-        return FreeFit(single, settled(start, components.TOLERANCES, components.MOMENTUM))
+        full = settled(
+            components.split(single, settings.kernels, design.effects), components.TOLERANCES, components.MOMENTUM
+        )
+        again = components.untangled(full, single)
+        return FreeFit(single, again if again is not None and again.converge(components.UNTANGLED_TOLERANCES) else full)
 
 
 def settled(fit: UnitFit, tolerances: tuple[float, ...] = TOLERANCES, momentum: float = 0.0) -> UnitFit:
