@@ -70,6 +70,13 @@ def calibration(scratch, seed):
         rejected = SpikeModel(history=history).fit(refractory, data.events, data.trials).result_.ks_p < 0.05
         yield Figure(f"refractory units, --history {history}: share with ks_p < 0.05", rejected.mean(), **bounds)
 
+    data = respona.spikes.simulate(100, 50, seed)
+    rng, count = np.random.default_rng(seed), len(data.events)
+    events = data.events.assign(skewed=rng.lognormal(0, 1.5, count), label=rng.choice(["a", "b"], count))
+    effects = SpikeModel(covariates="skewed,label", since_last=True).fit(data.spikes, events, data.trials).effects_
+    covered = ((effects["low"] < 0) & (effects["high"] > 0))[data.kernels.any(axis=1)[effects["unit"].astype(int)]]
+    yield Figure(f"covariates without effect: share of {len(covered)} intervals with zero", covered.mean(), 0.9)
+
     # Real units, with their bursts and drift, under events that never happened.
     rng, p = np.random.default_rng(seed), []
     for name in ("piriform-odors", "two-step-task"):

@@ -85,3 +85,10 @@ def test_there_is_no_phase_in_a_gap_of_the_record():
     np.testing.assert_allclose(
         breathing.phase_at(np.array([-1, 2.5, 50, 200]), cycles), [np.nan, np.pi, np.nan, np.nan]
     )
+
+
+def test_a_few_extreme_events_do_not_invent_an_effect():
+    data = respona.spikes.simulate(units=4, trials=30, seed=12)
+    events = data.events.assign(skewed=np.random.default_rng(0).lognormal(0, 1.5, len(data.events)))
+    model = SpikeModel(kernels=2, since_last=True, covariates="skewed").fit(data.spikes, events, data.trials)
+    assert len(model.effects_) == 16 and model.effects_["p_value"].min() > 1e-3

@@ -65,3 +65,9 @@ def test_transients_are_found_with_their_sizes_and_decay(sign, tmp_path):
     sizes = (np.abs(np.subtract.outer(rows / 30, times)) < 0.2) @ amplitudes[:, 0] * result.kernel_values[0, 0, 3, 0]
     assert np.quantile(np.abs(sizes - sign * impulses[rows] * np.exp(-result.lags[3] / 0.6)), 0.9) < 0.15
     assert result.kernel_values[0, 0, 15, 0] / result.kernel_values[0, 0, 3, 0] == pytest.approx(1 / np.e, abs=0.06)
+
+
+def test_found_events_predict_no_stimulus():
+    data = respona.spikes.simulate(units=1, trials=20, strength=2)
+    with pytest.raises(respona.UserError, match="fit with --events"):
+        SpikeModel().fit(data.spikes, None, data.trials).predict(data.events)

@@ -109,3 +109,15 @@ def test_components_whose_amplitudes_vary_differently_are_not_mixed(steady):
     )
     result = SpikeModel(kernels=2).fit(spikes, events).result_
     assert min(cosine(change(result, 0, index), kernels[index][25::50]) for index in (0, 1)) > 0.9
+
+
+def test_a_shared_kernel_takes_the_sign_of_more_spikes_and_names_the_rest():
+    data = respona.spikes.simulate(units=3, trials=60)  # two are excited, and one is suppressed
+    result = data.fit(shared=True)
+    assert list(result.units["status"]) == ["ok", "ok", "responds against the shared kernels"]
+    assert (result.responses["peak"] > 0.3).all()
+
+
+def test_one_spike_to_a_slot_does_not_pass_for_refractoriness():
+    data = respona.spikes.simulate(units=3, trials=60, strength=0, baseline=(30, 40))
+    assert data.fit(noise="binomial", history=0.01).history["value"].abs().max() < 0.15

@@ -74,3 +74,7 @@ def test_it_recovers_the_truth_in_the_default_methods_result(recording, spike_ru
     given = model.set_params(penalty=2.5).fit(recording.spikes.query("unit == 2"), recording.events, recording.trials)
     assert given.units_["penalty"][0] == 2.5
     assert np.abs(given.result_.amplitude_values - alone.amplitude_values).max() > 0.05
+
+
+def test_a_penalty_that_silences_the_code_gives_a_status(recording):
+    assert set(recording.fit(method="unrolled", penalty=1000).units["status"]) == {"penalty leaves no amplitude"}

@@ -17,9 +17,9 @@ from respona.spikes.inference import UnitFit
 from respona.spikes.population import similarity
 
 OVERLAP = 0.5  # of the first guesses, as a share of the distance between them
-TOLERANCES, MOMENTUM = (1.0, 0.5, 0.25, 0.15), 0.7  # the division creeps
+TOLERANCES, MOMENTUM = (1.0, 0.5, 0.3), 0.7  # the division creeps, and in the end toward kernels that cancel
 UNTANGLED_TOLERANCES = (1.0, 0.5)  # nothing holds the division now but the kernels' priors, so stop early
-LOBE = 0.12  # as a cosine with the sibling
+LOBE = 0.25  # as a cosine with the sibling
 DISTINCT = 12.0  # nats: more than a shape that was fitted to noise would gain
 ALIKE = 0.9  # the cosine above which two components count as one
 

@@ -9,9 +9,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from respona.spikes.amplitudes import MEANS
 from respona.spikes.coupling import Coupling
 
-COLUMN_VARIANCE = 2.0**2  # of the change in log amplitude for one standard deviation of a column
+# The prior's standard deviation of the change in log amplitude: for one of a column's, and at its farthest event.
+# A wider one lets the few most extreme events claim a weak unit's whole response.
+COLUMN_DEVIATION, FARTHEST_DEVIATION = 0.7, 1.5
 _HARMONIC_VARIANCES = np.geomspace(0.01, 2, 12) ** 2
 LONGEST_STEP = 0.5
 
@@ -26,7 +29,8 @@ class Effects:
 
     @classmethod
     def first(cls, design: np.ndarray, harmonic: np.ndarray, kernel_of: np.ndarray) -> "Effects":
-        return cls(design, harmonic, kernel_of, np.zeros(len(harmonic)), np.full(len(harmonic), 1 / COLUMN_VARIANCE))
+        precisions = np.maximum(1 / COLUMN_DEVIATION, np.abs(design).max(axis=0) / FARTHEST_DEVIATION) ** 2
+        return cls(design, harmonic, kernel_of, np.zeros(len(harmonic)), precisions)
 
     def unscaled_means(self) -> np.ndarray:
         return mean_factors(self.design, self.harmonic, self.coefficients)
@@ -39,11 +43,11 @@ class Effects:
         return np.bincount(self.kernel_of, by_event) / np.bincount(self.kernel_of)
 
     def slopes(self) -> np.ndarray:
-        """(events, coefficients) derivatives of the means."""
+        """(events, coefficients) derivatives of the means, which the prior follows only as far as it is tabulated."""
         means, phase = self.means(), self.design @ (self.coefficients * (self.harmonic > 0))
         in_log = self.design * np.where(self.harmonic > 0, 1 - np.tanh(phase)[:, None], 1)
         common = np.column_stack([self.by_kernel(means * column) for column in in_log.T])
-        return means[:, None] * (in_log - common[self.kernel_of])
+        return (means * (means < MEANS[-1]))[:, None] * (in_log - common[self.kernel_of])
 
     def improved(self, surprises: np.ndarray, coupling: Coupling, share: float) -> tuple["Effects", float]:
         """One scoring step from each amplitude's posterior mean less its prior one, and the step's squared length."""

@@ -9,6 +9,8 @@ def features(lags: np.ndarray, change: np.ndarray, bin: float) -> tuple[float, f
     The peak is the largest change of either sign. The latency is when the change first reaches half that size, and
     the duration is the time that it spends beyond that.
     """
+    if not change.any():
+        return np.nan, np.nan, 0.0, np.nan
     peak = int(np.argmax(np.abs(change)))
     times, above = np.r_[lags[0] - bin / 2, lags, lags[-1] + bin / 2], np.abs(np.r_[0, change, change[-1]])
     above = above - above.max() / 2

@@ -19,7 +19,7 @@ from respona.spikes.noise import Noise, Spikes, Trace
 from respona.spikes.recording import Recording
 from respona.spikes.settings import SpikeSettings
 from respona.spikes.smoothing import Smoother
-from respona.spikes.timeline import inside, ticks
+from respona.spikes.timeline import TICKS_PER_SECOND, inside, ticks
 from respona.status import OK
 
 FEWEST = 10  # spikes, or samples
@@ -90,8 +90,13 @@ class Fitter:
         if len(times) < FEWEST:
             raise Unfitted("too few spikes" if len(times) else "silent")
         if self.settings.history:
-            timeline = terms.with_history(timeline, times, self.settings.history)
+            timeline = terms.with_history(timeline, self._felt(times), self.settings.history)
         return Spikes(timeline, times, self.slot)
+
+    def _felt(self, spikes: np.ndarray) -> np.ndarray:
+        """When each spike's history starts. Within its own slot, the want of a second spike would look refractory."""
+        slot = ticks(np.array(self.slot))
+        return ((ticks(spikes) // slot + 1) * slot - 1) / TICKS_PER_SECOND if self.slot else spikes
 
     def first_priors(self, kernels: int) -> KernelPriors:
         return KernelPriors.first(self.smoother, kernels, of_spikes=self.recording.traces is None)
@@ -99,7 +104,7 @@ class Fitter:
     def free_fit(self, unit: int) -> FreeFit:
         noise, settings, design, own_terms = self.noise(unit), self.settings, self.design, self._terms
         if settings.history:
-            own_terms = terms.terms_on(noise.timeline, self.recording.cycles, noise.times, settings.history)
+            own_terms = terms.terms_on(noise.timeline, self.recording.cycles, self._felt(noise.times), settings.history)
         priors = self.first_priors(len(design.kernel_names) // settings.kernels)
         if settings.kernels == 1:
             single = settled(UnitFit(noise, own_terms, priors, design.effects))

@@ -17,6 +17,7 @@ from respona.spikes.uncertainty import shape_errors, with_interval
 
 Fitted = Iterator[tuple[int, dict[str, Any]]]
 NO_EVENTS = "no events found"
+OPPOSED_P = 0.01
 CLUSTERED_P = 0.01  # a search finds events in any noise, so it runs only where there is more than noise
 
 
@@ -45,9 +46,10 @@ def shared_kernels(fitter: Fitter) -> Fitted:
 
     def fit_unit(unit: int) -> dict[str, Any]:
         free = fitter.free_fit(unit)
-        arrays = summarise(
-            free, settled(sharing.with_shapes(free.full, pool.kernels)), fitter.design, fitter.settings.seed
-        )
+        fit = settled(sharing.with_shapes(free.full, pool.kernels))
+        arrays = summarise(free, fit, fitter.design, fitter.settings.seed)
+        if sharing.is_absent(fit.kernels).all() and arrays["p_values"] < OPPOSED_P:
+            raise Unfitted("responds against the shared kernels")
         gain = held_out.gain(sharing.with_shapes(free.full, pool.without(unit)), fitter.folds)
         return arrays | {"kernel_values": kernel_values, "held_out_gains": gain}
 

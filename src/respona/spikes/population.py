@@ -34,7 +34,7 @@ def cluster(cosines: np.ndarray) -> np.ndarray:
     tree = hierarchy.linkage(angles[np.triu_indices(len(angles), 1)], "average")
     apart = int((tree[:, 2] > np.arccos(ALIKE)).sum()) + 1
     cuts = [hierarchy.fcluster(tree, count, "maxclust") for count in range(2, min(apart, MAX_CLUSTERS) + 1)]
-    scores = [silhouette(angles, cut) for cut in cuts]
+    scores = [silhouette(angles, cut) if cut.max() > 1 else 0.0 for cut in cuts]  # ties can leave one cluster
     if cuts and max(scores) >= CLEAR:
         labels = cuts[int(np.argmax(scores))]
     by_size = np.argsort(-np.bincount(labels)[1:], kind="stable")

@@ -24,6 +24,13 @@ MAX_RATES = 200_000_000  # units x times
 
 def predict(result: "SpikeResult", table: Any, phase: Any, times: Any) -> pd.DataFrame:
     settings, components = result.settings, result.settings.kernels
+    if result.events_were_found:
+        raise UserError(
+            "The run found its own events, which are the unit's largest and say nothing of a stimulus. "
+            "To predict, fit with --events."
+        )
+    if not len(result.fitted):
+        raise UserError("No unit of the run was fitted, so there is nothing to predict. See status in units.csv.")
     if bool(len(result.cycles)) != (phase is not None):
         raise UserError(
             "The run was fitted with the breathing: give --phase." if phase is None
@@ -81,17 +88,11 @@ def _mean_changes(
     result: "SpikeResult", unit: int, kernel_of: np.ndarray, design: np.ndarray, harmonic: np.ndarray
 ) -> np.ndarray:
     """(events, lags) the log of the mean factor on the rate, over the amplitudes that an event may have."""
-    if result.events_were_found:
-        grid = np.quantile(result.events_of(unit)[2][:, 0], (np.arange(32) + 0.5) / 32)[None]
-        probabilities = np.full((len(kernel_of), 32), 1 / 32)
-    else:
-        grid, probabilities = result.amplitude_grid[unit], result.amplitude_priors[unit, kernel_of]
-        if len(harmonic):
-            means = (
-                mean_factors(design, harmonic, result.effect_values[unit, :, 0]) / result.effect_scales[unit, kernel_of]
-            )
-            probabilities = AmplitudePrior(result.prior_tables[unit], kernel_of, means).by_event
-        probabilities = without_tail(probabilities, len(result.event_rows))
+    grid, probabilities = result.amplitude_grid[unit], result.amplitude_priors[unit, kernel_of]
+    if len(harmonic):
+        means = mean_factors(design, harmonic, result.effect_values[unit, :, 0]) / result.effect_scales[unit, kernel_of]
+        probabilities = AmplitudePrior(result.prior_tables[unit], kernel_of, means).by_event
+    probabilities = without_tail(probabilities, len(result.event_rows))
     changes = grid[..., None] * _whole_kernels(result, unit)[:, None]
     if not result.of_spikes:
         return each_by_its_kernel(probabilities, changes, kernel_of)

@@ -63,8 +63,9 @@ class Pool:
         self.units, self.priors = units, priors
         by_kernel = np.array([unit.kernels for unit in units.values()]).transpose(1, 0, 2)
         leading = np.linalg.svd(by_kernel, full_matrices=False)[2][:, 0]
-        along = (by_kernel @ leading[..., None])[..., 0]
-        self.shapes = leading * np.where((along * np.abs(along)).sum(axis=1, keepdims=True) < 0, -1, 1)
+        # The sign is that which explains more spikes. In log rate, a suppression would look the larger.
+        gains = [sum(_gains(sign * leading, unit) for unit in units.values()) for sign in (1, -1)]
+        self.shapes = leading * np.where(gains[0] < gains[1], -1, 1)[:, None]
         for _ in range(ROUNDS):
             sizes = {name: sizes_of(self.shapes, unit.linear, unit.information) for name, unit in units.items()}
             largest = np.max(list(sizes.values()), axis=0)  # the smoothing expects the size of a real kernel
@@ -87,6 +88,16 @@ class Pool:
     def _part(self, name: int) -> tuple[np.ndarray, np.ndarray]:
         sizes, unit = self.sizes[name], self.units[name]
         return sizes * unit.linear, np.outer(sizes, sizes) * unit.information
+
+
+def _gains(shapes: np.ndarray, unit: Evidence) -> np.ndarray:
+    """Twice the log likelihood that each shape adds."""
+    return sizes_of(shapes, unit.linear, unit.information) * (unit.linear.reshape(shapes.shape) * shapes).sum(axis=1)
+
+
+def is_absent(kernels: np.ndarray) -> np.ndarray:
+    """Whether each kernel of a fit with fixed shapes got no size."""
+    return np.linalg.norm(kernels, axis=1) < 10 * LEAST_SIZE
 
 
 def _unit_norm(kernels: np.ndarray) -> np.ndarray:

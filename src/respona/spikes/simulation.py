@@ -12,7 +12,7 @@ from respona.spikes.breathing import phase_at
 from respona.spikes.checks import to_seconds
 from respona.spikes.estimator import SpikeModel
 from respona.spikes.result import SpikeResult
-from respona.spikes.simulation_settings import SimulationSettings
+from respona.spikes.simulation_settings import HIGHEST_RATE, SimulationSettings
 
 STEP, SAMPLE = 0.001, 0.01  # seconds
 LAGS = np.arange(0, 1, STEP)
@@ -133,7 +133,7 @@ def simulate(settings: SimulationSettings, events: pd.DataFrame | None = None) -
         if settings.noise == "gaussian":
             signals.append(rng.normal(log_rate[:: round(SAMPLE / STEP)]))
         else:
-            steps = np.arange(len(log_rate)).repeat(rng.poisson(np.exp(log_rate.clip(max=np.log(500))) * STEP))
+            steps = np.arange(len(log_rate)).repeat(rng.poisson(np.exp(log_rate.clip(max=np.log(HIGHEST_RATE))) * STEP))
             signals.append(
                 pd.DataFrame({"unit": unit, "time": (origin + (steps + rng.random(len(steps))) * STEP).round(5)})
             )

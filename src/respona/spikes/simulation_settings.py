@@ -1,10 +1,13 @@
 """The settings of a simulated recording."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from respona.settings import Settings
+
+HIGHEST_RATE = 500.0  # Hz, at which a simulated unit saturates
+Hertz = Annotated[float, Field(le=HIGHEST_RATE / 2)]
 
 
 class SimulationSettings(Settings):
@@ -14,7 +17,7 @@ class SimulationSettings(Settings):
     event_rate: float = Field(2.5, gt=0, le=100, description="Events per second, at random.")
     burst: int = Field(1, ge=1, le=100, description="Events come in bursts of this many.")
     burst_gap: tuple[float, float] = Field((0.1, 0.2), description="Least and most seconds between a burst's events.")
-    baseline: tuple[float, float] = Field((4.0, 15.0), description="Least and most Hz without events.")
+    baseline: tuple[Hertz, Hertz] = Field((4.0, 15.0), description="Least and most Hz without events.")
     strength: float = Field(1.0, ge=0, le=10, description="About the peak change in log rate.")
     missed: float = Field(0.25, ge=0, lt=1, description="Share of the events that a unit does not answer.")
     kernels: int = Field(1, ge=1, le=2, description="With 2, each unit has an early and a late component.")

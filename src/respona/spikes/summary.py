@@ -13,27 +13,27 @@ from respona.spikes.grid import GRID
 from respona.spikes.inference import UnitFit
 from respona.spikes.noise import Noise, Spikes
 from respona.spikes.result import PHASE_BINS
-from respona.spikes.sharing import LEAST_SIZE
+from respona.spikes.sharing import is_absent
 from respona.spikes.uncertainty import errors, with_interval
 
 
 def summarise(free: FreeFit, fit: UnitFit, design: Design, seed: int) -> dict[str, Any]:
     """`fit` is the free one, or one that holds its kernels to given shapes. Events are in the timeline's order."""
     noise, kernel_of, doubts = fit.noise, fit.timeline.kernel_of, errors(fit)
-    norms = np.linalg.norm(fit.kernels, axis=1, keepdims=True)
+    norms, absent = np.linalg.norm(fit.kernels, axis=1, keepdims=True), is_absent(fit.kernels) & (fit is not free.full)
     events = noise.summarise(fit.sweep, fit.kernels, fit.prior.by_event, fit.sharpness)
     overall, by_kind = significance.p_values(free.single)
     flat = np.array([fit.prior.by_event[kernel_of == kernel].mean(axis=0) for kernel in range(len(norms))])
     arrays = {
         "kernel_values": with_interval(fit.kernels, doubts.kernels) / norms[..., None],
         "amplitude_values": holding(events[:, 0], events[:, 1:3]) * norms[kernel_of] * noise.scale,
-        "p_response": events[:, 3].clip(0, 1),
+        "p_response": events[:, 3].clip(0, 1) * ~absent[kernel_of],
         "amplitude_priors": flat,
         "amplitude_grid": GRID * norms * noise.scale,
         "block_baselines": block_baselines(noise, fit.background),
         "term_values": with_interval(fit.background.coefficients, doubts.terms) * noise.scale,
         "p_values": overall,
-        "kernel_p": np.where(norms[:, 0] > 10 * LEAST_SIZE, by_kind.repeat(len(norms) // len(by_kind)), 1),
+        "kernel_p": np.where(absent, 1, by_kind.repeat(len(norms) // len(by_kind))),
     }
     if free.full is not free.single:
         arrays["distinct"] = components.distinct(fit, len(norms) // len(by_kind))

@@ -17,7 +17,7 @@ from respona.hardware import choose_device, keep_freed_memory
 from respona.spikes import components, held_out, methods, sampler, sharing
 from respona.spikes.background import Background
 from respona.spikes.discovery import EventFinder
-from respona.spikes.fitter import Fitter, FreeFit, settled
+from respona.spikes.fitter import Fitter, FreeFit, Unfitted, settled
 from respona.spikes.noise import Noise, Spikes
 from respona.spikes.summary import holding, summarise
 from respona.spikes.uncertainty import errors, with_interval
@@ -76,6 +76,8 @@ def _known_events(fitter: Fitter, units: range, convolution: AtEvents | Everywhe
 
     def fit_unit(unit: int) -> dict[str, Any]:
         free, own = fits[unit], trained[unit]
+        if fitter.settings.penalty is not None and not own.code.any():
+            raise Unfitted("penalty leaves no amplitude")
         arrays = summarise(
             free, settled(sharing.with_shapes(free.full, own.kernels)), fitter.design, fitter.settings.seed
         )
