@@ -1,8 +1,9 @@
 PYTHON ?= python3
+DEVICE ?= auto
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test bench
+.PHONY: install demo test test-slurm bench docs
 
 install: $(INSTALLED)
 
@@ -18,8 +19,14 @@ test: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --device $(DEVICE)
+
+test-slurm: $(INSTALLED)
+	RESPONA_TEST_SLURM=1 scripts/with-slurm $(BIN)/pytest tests/studies -k slurm
+
+docs: $(INSTALLED)
+	$(BIN)/mkdocs build --strict
 
 bench: $(INSTALLED)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[bench]"
-	$(BIN)/python -m benchmarks $(ONLY)
+	$(BIN)/python -m benchmarks --device $(DEVICE) $(ONLY)

@@ -12,6 +12,19 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--device", default="auto", help="of the tests that compare a GPU with the CPU")
+
+
+@pytest.fixture(scope="session")
+def gpu(request):
+    from respona.hardware import choose_device
+
+    if (device := choose_device(request.config.getoption("--device"))).type == "cpu":
+        pytest.skip("there is no GPU")
+    return str(device)
+
+
 @pytest.fixture(scope="session")
 def shared():
     folder = Path(__file__).parents[2] / "shared"
@@ -45,6 +58,11 @@ def scan():
 
 
 @pytest.fixture(scope="session")
+def small():
+    return respona.images.simulate(neurons=6, images=64, size=(17, 19), seed=1).arrays
+
+
+@pytest.fixture(scope="session")
 def scan_file(scan, tmp_path_factory):
     np.savez(path := tmp_path_factory.mktemp("scans") / "mouse.npz", **scan.arrays)
     return path
@@ -53,4 +71,4 @@ def scan_file(scan, tmp_path_factory):
 @pytest.fixture(scope="session")
 def image_run(scan_file, tmp_path_factory):
     out = tmp_path_factory.mktemp("runs") / "images"
-    return out, respona.images.fit(scan_file, out=out, epochs=12, device="cpu")
+    return out, respona.images.fit(scan_file, out=out, epochs=12, ensemble=1, device="cpu")

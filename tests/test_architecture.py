@@ -8,7 +8,14 @@ import pytest
 import respona
 
 SOURCE = Path(respona.__file__).parent
-LEVELS = {"__main__": 4, "cli": 3, "workflows": 2, "spikes": 1, "images": 1}  # everything else is the ground
+LEVELS = {
+    "__main__": 5,
+    "cli": 4,
+    "studies": 3,
+    "workflows": 2,
+    "spikes": 1,
+    "images": 1,
+}  # everything else is the ground
 
 
 def imported_parts(path):
@@ -34,9 +41,18 @@ def test_imports_point_down_and_the_families_stay_apart():
 @pytest.mark.parametrize(
     ("package", "names"),
     [
-        (respona, "UserError demo images load report spikes"),
-        (respona.spikes, "SimulationSettings SpikeModel SpikeResult SpikeSettings fit predict simulate"),
-        (respona.images, "ImageModel ImageResult ImageSettings evaluate fit predict simulate"),
+        (respona, "UserError demo images inspect load report spikes studies"),
+        (respona.studies, "StudyResult run status"),
+        (
+            respona.spikes,
+            "PooledResult ReadSettings SimulationSettings SpikeModel SpikeResult SpikeSettings "
+            "fit predict simulate to_phy to_scan",
+        ),
+        (
+            respona.images,
+            "ImageModel ImageResult ImageSettings MeiResult MeiSettings MouseSettings "
+            "evaluate fit from_imaging import_checkpoint mei predict simulate",
+        ),
     ],
 )
 def test_public_names(package, names):
@@ -50,7 +66,7 @@ def modules_after(*arguments):
     return set(done.stdout.split())
 
 
-@pytest.mark.parametrize("command", [[], ["spikes", "fit"], ["images", "fit"]])
+@pytest.mark.parametrize("command", [[], ["spikes", "fit"], ["images", "fit"], ["study", "run"]])
 def test_help_loads_nothing_heavy(command):
     assert not modules_after(*command, "--help") & {"torch", "numba", "numpy", "pandas"}
 
@@ -59,5 +75,5 @@ def test_a_spike_fit_never_loads_pytorch(spike_files, tmp_path):
     loaded = modules_after(
         "spikes", "fit", spike_files["spikes"], "--events", spike_files["events"], "--out", tmp_path / "run"
     )
-    assert {"numba", "matplotlib"} <= loaded
+    assert {"numba", "jinja2"} <= loaded
     assert "torch" not in loaded

@@ -1,5 +1,5 @@
 import sys
 
-from respona.cli import main
+from respona.cli import run
 
-sys.exit(main())
+sys.exit(run())

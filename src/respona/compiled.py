@@ -1,6 +1,7 @@
 """How hot loops are compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -11,4 +12,7 @@ _FAST_MATH = {"contract", "reassoc", "nsz", "arcp"}  # sums may be reordered, bu
 
 def compiled(function: Function) -> Function:
     """Numba, cached on disk and free of the GIL."""
-    return cast(Function, numba.njit(function, cache=True, nogil=True, error_model="numpy", fastmath=_FAST_MATH))
+    dispatcher: Any = numba.njit(function, nogil=True, error_model="numpy", fastmath=_FAST_MATH)
+    with suppress(RuntimeError):  # where no folder can be written, each process compiles anew
+        dispatcher.enable_caching()
+    return cast(Function, dispatcher)

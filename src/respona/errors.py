@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
 
 
 class UserError(ValueError):
@@ -14,9 +16,19 @@ def about(*sources: object) -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        raise UserError(f"{', '.join(str(s) for s in sources if s is not None)}: {error}") from None
+        names = ", ".join(str(source) for source in sources if source is not None)
+        error.args = (f"{names}: {error}" if names else str(error),)
+        raise
 
 
 def listed(items: Iterable[object], most: int = 12) -> str:
     names = [repr(str(item)[:60]) for item in items]
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def need(module: str, extra: str) -> Any:
+    """A module that only an extra installs."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise UserError(f"This needs {module}. Install it with: pip install 'respona[{extra}]'") from None

@@ -1,18 +1,44 @@
-"""The device and the precision to compute with."""
+"""The device, threads and precision to compute with."""
 
-import ctypes
-import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+import joblib
 import torch
 
 from respona.errors import UserError
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+
+def accelerators() -> list[str]:
+    return [f"cuda:{index}" for index in range(torch.cuda.device_count())] + ["mps"] * torch.backends.mps.is_available()
+
+
+@contextmanager
+def torch_threads(count: int | None = None) -> Iterator[None]:
+    """By default no more than the process may use. PyTorch counts the machine's cores, whatever the cgroup's quota."""
+    usual = torch.get_num_threads()
+    if changed := (count := count or min(usual, joblib.cpu_count())) != usual:
+        torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        if changed:
+            torch.set_num_threads(usual)
+
+
+@contextmanager
+def whole_float32() -> Iterator[None]:
+    """CUDA would otherwise round the inputs of convolutions to ten bits."""
+    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    usual, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
+    try:
+        yield
+    finally:
+        convolutions.fp32_precision = usual
 
 
 def choose_device(name: str) -> torch.device:
-    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    present = ["cuda"] * bool(gpus) + gpus + ["mps"] * torch.backends.mps.is_available() + ["cpu"]
+    present = ["cuda"] * bool(torch.cuda.device_count()) + accelerators() + ["cpu"]
     if name not in ("auto", *present):
         raise UserError(f"There is no device {name!r} here. Choose from auto, {', '.join(present)}.")
     return torch.device(present[0] if name == "auto" else name)
@@ -28,11 +54,3 @@ def choose_precision(name: str, device: torch.device) -> str:
         capabilities = torch.cpu.get_capabilities()
         native = device.type == "cpu" and bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
     return "bfloat16" if native else "float32"
-
-
-def keep_freed_memory() -> None:
-    """glibc hands large blocks back to the system at once, so each step would fault its maps in again."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)

@@ -15,16 +15,21 @@ _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _REMEDY = "Give a column of numbers for each trace"
 
 
-def read_samples(path: Path) -> pd.DataFrame:
-    """A blank, NA or NaN is a missing value. A column of remarks, with no number in it, is left out."""
+def read_samples(path: Path, role: str = "", padded: bool = False) -> pd.DataFrame:
+    """A blank, NA or NaN is a missing value. A column of remarks, with no number in it, is left out.
+
+    Where columns are `padded` lists, a row is not a sample, and may be empty.
+    """
     with tables.reading(path):
-        with tables.open_text(path) as file:
-            skipped, separator, names = _find_header(list(islice(file, tables.HEADER_WITHIN + 20)))
-        table = tables.read_rows(path, skipped, separator, names, {}, [*MISSING, ""])
+        if tables.is_parquet(path):
+            return tables.read_parquet(path).select_dtypes("number").astype(float)
+        with tables.open_text(path, role) as file:
+            skipped, separator, names = _find_header(tables.first_lines(file, tables.HEADER_WITHIN + 20), padded)
+        table = tables.read_rows(path, role, skipped, separator, names, {}, [*MISSING, ""])
         if not len(filled := np.flatnonzero(table.notna().any(axis=1))):
             raise UserError("The table has a header but no rows. Check the export.")
-        table = table.iloc[filled if "time" in map(tables.column_key, names) else slice(filled[-1] + 1)]
-        if len(filled) < len(table) and (blank := _first_blank_row(path, skipped, separator, len(table))):
+        table = table.iloc[filled if padded or "time" in map(tables.column_key, names) else slice(filled[-1] + 1)]
+        if len(filled) < len(table) and (blank := _first_blank_row(path, role, skipped, separator, len(table))):
             raise UserError(
                 f"Row {blank} below the header is empty, and might be a missing sample or none. "
                 "Remove it, write NaN in it, or add a time column."
@@ -36,14 +41,14 @@ def read_samples(path: Path) -> pd.DataFrame:
         })  # fmt: skip
 
 
-def _first_blank_row(path: Path, skipped: int, separator: str, rows: int) -> int | None:
-    with tables.open_text(path) as file:
+def _first_blank_row(path: Path, role: str, skipped: int, separator: str, rows: int) -> int | None:
+    with tables.open_text(path, role) as file:
         lines = islice((line for line in islice(file, skipped, None) if line.strip(" \n")), rows)
         return next((row for row, line in enumerate(lines, 1) if not line.strip(f'{separator}" \n')), None)
 
 
-def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:
-    """The number of lines above the samples, their separator, and the columns' names."""
+def _find_header(lines: list[str], named: bool) -> tuple[int, str, list[str]]:
+    """The number of lines above the samples, their separator, and the columns' names, which several may need."""
     filled = {index: line.strip(" \n") for index, line in enumerate(lines) if line.strip("".join(SEPARATORS) + '"\n')}
     if not filled:
         raise UserError(f"The file is empty. {_REMEDY}.")
@@ -62,6 +67,8 @@ def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:
         raise UserError(f"The header names {len(above)} columns, and the rows have {len(cells)}. Name each.")
     elif above and len(cells) == 2 and separator == "," and whole_below:
         raise UserError("The rows might hold two columns, or one with decimal commas. Name both, or use points.")
+    elif named and len(cells) > 1:
+        raise UserError(f"The first row, {listed(cells, 3)}, might be names or values. Start each name with a letter.")
     else:
         header, skipped = list(map(str, range(len(cells)))), places[first]
     names = pd.Index([tables.tidy(name) or f"column {column + 1}" for column, name in enumerate(header)])
@@ -80,6 +87,9 @@ def _as_names(cells: list[str], whole_below: bool) -> list[str] | None:
     numbers = [cell for cell in cells if _NUMBER.fullmatch(cell)]
     values = [float(cell.replace(",", ".")) for cell in numbers]
     if len(values) > 1 and any(values == list(range(start, start + len(values))) for start in (0, 1)):
-        return [str(round(values[numbers.index(cell)])) if cell in numbers else cell for cell in cells]
+        return [
+            str(round(values[numbers.index(cell)])) if cell in numbers and not cell.isdigit() else cell
+            for cell in cells
+        ]
     distinct = all(map(str.isdigit, numbers)) and 0 < len(set(numbers)) == len(numbers)
     return cells if distinct and not whole_below else None

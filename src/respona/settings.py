@@ -14,27 +14,42 @@ def no_progress(task: str, done: int, total: int) -> None:
     """The default `Progress`: estimators print nothing."""
 
 
-class Settings(BaseModel):
+class Options(BaseModel):
     """One schema serves Python, the command line and run.json."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    seed: int = Field(0, ge=0, lt=2**32, description="Seed of every random choice.")
-
     @classmethod
     def parse(cls, values: dict[str, Any]) -> Self:
         try:
-            return cls(**values)
+            return cls.model_validate(values)
         except ValidationError as error:
             message = explain(error)
             if values.keys() - cls.model_fields:
-                message += f" The settings are {listed(cls.model_fields)}."
+                message += f" The settings are {listed(cls.model_fields, 40)}."
             raise UserError(message) from None
+
+    @classmethod
+    def take(cls, values: dict[str, Any]) -> Self:
+        """Its own settings, which are removed from `values`."""
+        return cls.parse({name: values.pop(name) for name in cls.model_fields if name in values})
 
     def changed(self, *names: str) -> list[str]:
         """The options among these that are not at their defaults."""
         fields = type(self).model_fields
         return [f"--{name.replace('_', '-')}" for name in names if getattr(self, name) != fields[name].default]
+
+
+class Settings(Options):
+    seed: int = Field(0, ge=0, lt=2**32, description="Seed of every random choice.")
+
+
+def split_at_commas(names: object) -> object:
+    """For an option that may be repeated, or list its values."""
+    names = [names] if isinstance(names, str | int) else names
+    if not isinstance(names, list | tuple):
+        return names
+    return tuple(dict.fromkeys(part.strip() for name in names for part in str(name).split(",") if part.strip()))
 
 
 def explain(error: ValidationError) -> str:
@@ -43,7 +58,9 @@ def explain(error: ValidationError) -> str:
     for problem in error.errors():
         finding = problem["msg"].removeprefix("Value error, ").rstrip(".")
         given = "" if problem["type"] == "missing" else f" = {problem['input']!r}"
-        sentences.append(f"{problem['loc'][0]}{given}: {finding}." if problem["loc"] else f"{finding}.")
+        place = ".".join(str(part) for part in problem["loc"] if isinstance(part, str))
+        finding = "there is no such setting" if problem["type"] == "extra_forbidden" else finding
+        sentences.append(f"{place}{given[:80]}: {finding}." if problem["loc"] else f"{finding}.")
     return " ".join(sentences)
 
 

@@ -18,7 +18,10 @@ def record_dropped(what: str, which_by_reason: dict[str, Any]) -> list[dict[str,
 
 
 def describe_dropped(dropped: Sequence[dict[str, Any]]) -> list[str]:
-    return [f"{entry['what']}: {entry['count']:,} ({entry['reason']})" for entry in dropped]
+    subjects = [
+        entry["what"] + (f" of {whole}" if (whole := entry.get("scan", entry.get("of"))) else "") for entry in dropped
+    ]
+    return [f"{what}: {entry['count']:,} ({entry['reason']})" for what, entry in zip(subjects, dropped, strict=True)]
 
 
 def dropped_by_status(what: str, names: Iterable[object], statuses: Sequence[str]) -> list[dict[str, Any]]:

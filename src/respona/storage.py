@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -20,9 +20,10 @@ import safetensors.numpy
 from respona.errors import UserError, listed
 from respona.tables import write_table
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST, REPORT = "run.json", "report.html"
 MARK = "unfinished-respona-run"  # shows that a .partial folder is ours to clear
+CHECKPOINT = "checkpoint-{}.safetensors"  # in the .partial folder
 MODEL, DATA = "model.safetensors", "data.safetensors"
 _DESKTOP_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
@@ -47,49 +48,87 @@ def under(prefix: str, arrays: dict[str, Any]) -> dict[str, Any]:
 
 def write_run(folder: Path, stored: Stored, inputs: dict[str, Any], libraries: Iterable[str]) -> None:
     for name, arrays in ((MODEL, stored.model), (DATA, stored.data)):
-        # safetensors' own writer would make the file private to its owner, unlike the rest of the run.
-        contiguous = {key: np.array(array, order="C", copy=None) for key, array in arrays.items()}
-        (folder / name).write_bytes(safetensors.numpy.save(contiguous))
+        _write_arrays(arrays, folder / name)
     for name, table in stored.tables.items():
         write_table(table, folder / name)
+    write_manifest(folder, stored.manifest, inputs, libraries)
+
+
+def write_manifest(folder: Path, contents: dict[str, Any], inputs: dict[str, Any], libraries: Iterable[str]) -> None:
+    """Last of all, since it lists the folder's files."""
     manifest = {
         "format": FORMAT,
-        **stored.manifest,
+        **contents,
         "inputs": inputs,
         "versions": {name: version(name) for name in ("respona", "numpy", "numba", "pandas", *libraries)},
-        "sha256": {name: file_hash(folder / name) for name in (MODEL, DATA, *stored.tables)},
+        "sha256": {name: file_hash(folder / name) for name in _files(folder)},
     }
+    manifest["checksum"] = _checksum(manifest)
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=2, allow_nan=False) + "\n", encoding="utf-8")
 
 
+def _checksum(manifest: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(manifest | {"checksum": None}, sort_keys=True).encode()).hexdigest()
+
+
+def _files(folder: Path) -> list[str]:
+    """A link, or an empty folder, counts as a file."""
+    paths = (path for path in folder.rglob("*") if path.is_symlink() or path.is_file() or not any(path.iterdir()))
+    return sorted(path.relative_to(folder).as_posix() for path in paths)
+
+
+def _write_arrays(arrays: dict[str, np.ndarray], path: Path) -> None:
+    path.touch()
+    usual = path.stat().st_mode  # safetensors makes its files private to their owner, unlike the rest of the run
+    try:
+        safetensors.numpy.save_file({key: np.array(array, order="C", copy=None) for key, array in arrays.items()}, path)
+    except safetensors.SafetensorError as error:
+        raise OSError(f"{path} could not be written ({error})") from None
+    path.chmod(usual)
+
+
 def read_run(folder: Path) -> Stored:
-    manifest = _read_manifest(folder)
+    manifest = read_manifest(folder)
     if manifest["format"] > FORMAT:
         raise UserError(
             f"{folder} has run format {manifest['format']}, and this Respona reads up to {FORMAT}. Upgrade Respona."
         )
+    if (manifest["format"] > 2 or "checksum" in manifest) and manifest.get("checksum") != _checksum(manifest):
+        raise UserError(f"{folder / MANIFEST} has been altered. Copy the run again, or repeat the fit.")
+    if MODEL not in manifest["sha256"]:
+        raise UserError(
+            f"{folder} holds {manifest.get('family')}, and no fitted model. Give the --out folder of a fit."
+        )
     for name in (MODEL, DATA):
         if not (folder / name).is_file() or file_hash(folder / name) != manifest["sha256"].get(name):
             raise UserError(f"{folder / name} is missing, cut short or altered. Copy the run again, or repeat the fit.")
-    model, data = (safetensors.numpy.load((folder / name).read_bytes()) for name in (MODEL, DATA))
+    model, data = (safetensors.numpy.load_file(folder / name) for name in (MODEL, DATA))
     return Stored(manifest, model, data)
 
 
-def _read_manifest(folder: Path) -> dict[str, Any]:
+def read_manifest(folder: Path) -> dict[str, Any]:
     if not folder.exists():
         raise UserError(f"{folder} does not exist. Give the --out folder of a fit.")
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
-        if isinstance(manifest["format"], int) and "respona" in manifest["versions"] and manifest["sha256"]:
+        if (
+            isinstance(manifest["format"], int)
+            and "respona" in manifest["versions"]
+            and isinstance(manifest["sha256"], dict)
+        ):
             return manifest
     except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
         pass
     raise UserError(f"{folder} is not a Respona run: it has no whole {MANIFEST} of ours. Name another folder.")
 
 
-def file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def file_hash(*paths: Path) -> str:
+    """Of the files' bytes, one after another."""
+    digest = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    return digest.hexdigest()
 
 
 def check_destination(out: Path, overwrite: bool) -> None:
@@ -99,12 +138,13 @@ def check_destination(out: Path, overwrite: bool) -> None:
     if not overwrite:
         raise UserError(f"{out} already exists. Choose another --out, or replace an earlier run with --overwrite.")
     if out.is_file() or any(out.iterdir()):
-        hashes = _read_manifest(out)["sha256"]
+        hashes = read_manifest(out)["sha256"]
         theirs = [
-            path.name
-            for path in sorted(out.iterdir())
-            if path.name not in (MANIFEST, REPORT, *_DESKTOP_LITTER)
-            and not (path.name in hashes and (path.suffix != ".csv" or file_hash(path) == hashes[path.name]))
+            name
+            for name in _files(out)
+            if Path(name).name not in _DESKTOP_LITTER
+            and name not in (MANIFEST, REPORT)
+            and not (name in hashes and (name in (MODEL, DATA) or file_hash(out / name) == hashes[name]))
         ]
         if theirs:
             raise UserError(
@@ -115,6 +155,21 @@ def check_destination(out: Path, overwrite: bool) -> None:
         raise UserError("--out is the working folder, which cannot be replaced. Name a folder inside it, or leave it.")
 
 
+def check_present(inputs: Iterable[Path]) -> None:
+    if absent := [path for path in inputs if not path.exists()]:
+        raise UserError(f"{absent[0]} does not exist. Check the path.")
+
+
+def distinct_names(paths: Sequence[Path], what: str) -> list[str]:
+    """Each file's own name, after those of its folders where that is needed to tell them apart."""
+    whole = [Path(os.path.normpath(path.absolute())) for path in paths]
+    parts = [(path if path.is_dir() else path.with_suffix("")).parts for path in whole]
+    for depth in range(1, max(map(len, parts), default=1) + 1):
+        if len(set(names := ["/".join(own[-depth:]) for own in parts])) == len(names):
+            return names
+    raise UserError(f"Two of the {what} {listed(paths)} have one name. Give each once, or rename one.")
+
+
 def check_new_folder(out: Path) -> None:
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise UserError(f"{out} already exists. Choose another --out, or remove it.")
@@ -122,7 +177,7 @@ def check_new_folder(out: Path) -> None:
 
 def check_output_file(out: Path, suffix: str, overwrite: bool, inputs: Iterable[Path]) -> None:
     if out.suffix != suffix or out.is_dir():
-        raise UserError(f"Predictions are saved as one {suffix} file, which {out} cannot be. Choose another --out.")
+        raise UserError(f"The result is saved as one {suffix} file, which {out} cannot be. Choose another --out.")
     if out.exists() and any(out.resolve().is_relative_to(path.resolve()) for path in inputs):
         raise UserError(f"{out} is part of the input. Choose another --out.")
     if out.exists() and not overwrite:
@@ -131,7 +186,7 @@ def check_output_file(out: Path, suffix: str, overwrite: bool, inputs: Iterable[
 
 @contextmanager
 def new_run(out: Path, overwrite: bool) -> Iterator[Path]:
-    """An empty folder to fill, which becomes `out` if the block ends well."""
+    """An empty folder to fill, which becomes `out` if the block ends well. If not, any `Checkpoint` stays."""
     out = out.resolve()
     partial = out.with_name(out.name + ".partial")
     if partial.exists() and not (partial / MARK).exists() and (partial.is_file() or any(partial.iterdir())):
@@ -144,7 +199,7 @@ def new_run(out: Path, overwrite: bool) -> Iterator[Path]:
         lock.acquire(blocking=False)
     except filelock.Timeout:
         raise UserError(f"Another fit is writing {out}. Wait for it, or choose another --out.") from None
-    fresh, replaced = partial / "run", partial / "replaced"
+    fresh, replaced, finished = partial / "run", partial / "replaced", False
     try:
         _restore(replaced, out)  # a fit may have been killed between the two renames below
         check_destination(out, overwrite)
@@ -152,19 +207,45 @@ def new_run(out: Path, overwrite: bool) -> Iterator[Path]:
             shutil.rmtree(left_over, ignore_errors=True)
         fresh.mkdir()
         yield fresh
-        for path in fresh.iterdir():
+        for path in filter(Path.is_file, fresh.rglob("*")):
             _flush(path)
         check_destination(out, overwrite)
         if out.exists():
             out.rename(replaced)
         fresh.rename(out)
+        finished = True
     finally:
         _restore(replaced, out)
+        resumable = not finished and any(partial.glob(CHECKPOINT.format("*")))
+        shutil.rmtree(fresh, ignore_errors=True)
         lock.release()
-        shutil.rmtree(partial, ignore_errors=True)
+        if not resumable:
+            shutil.rmtree(partial, ignore_errors=True)
         with suppress(OSError):  # only empty folders go, which is after a failure
             for parent in new_parents:
                 parent.rmdir()
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """The state of a fit that fills `folder` from `new_run`. Only a fit of the same `identity` finds it."""
+
+    folder: Path
+    identity: Callable[[], Any]  # the settings and the inputs' hashes, which are known once all inputs are read
+
+    @property
+    def _path(self) -> Path:
+        digest = hashlib.sha256(json.dumps([FORMAT, version("respona"), self.identity()]).encode()).hexdigest()
+        return self.folder.parent / CHECKPOINT.format(digest[:32])
+
+    def load(self) -> dict[str, np.ndarray] | None:
+        with suppress(FileNotFoundError, safetensors.SafetensorError):
+            return safetensors.numpy.load_file(self._path)
+        return None
+
+    def save(self, arrays: dict[str, np.ndarray]) -> None:
+        with new_file(self._path) as draft:
+            _write_arrays(arrays, draft)
 
 
 def _restore(replaced: Path, out: Path) -> None:

@@ -1,13 +1,15 @@
-"""Delimited text tables, read as people save them and written so that text stays text."""
+"""Delimited text, Excel and Parquet tables, read as people save them and written so that text stays text."""
 
 import csv
 import gzip
+import io
 import re
 import unicodedata
 import warnings
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -15,11 +17,15 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
-from respona.errors import UserError, about, listed
+from respona import arrays
+from respona.errors import UserError, about, listed, need
 
 SEPARATORS = (";", "\t", ",", "|", " ")
-HEADER_WITHIN = 100  # lines
-MISSING = ["NA", "NaN", "nan", "N/A", "n/a", "#N/A"]
+HEADER_WITHIN, LONGEST_LINE = 100, 2**22  # lines, and characters
+PADDING = ["NA", "N/A", "n/a", "#N/A"]
+MISSING = [*PADDING, "NaN", "nan"]
+EXCEL_ROWS = 2**20
+_RENAME = "Give the columns those names"
 _TOTALS = ("total", "grand total", "sum", "mean", "average")
 _FORMULA_START = tuple("=+-@\t\r")
 _PLAIN_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
@@ -30,22 +36,67 @@ def column_key(name: object) -> str:
     return re.sub(r"\s*[(\[](s|sec|seconds)[)\]]$", "", str(name).strip().lower())
 
 
-def read_table(path: Path, numbers: Sequence[str], labels: Sequence[str] = ()) -> pd.DataFrame:
-    """A table that has these columns, named by `column_key`.
+class MissingColumn(UserError):
+    def __init__(self, missing: Sequence[str], present: Sequence[str]) -> None:
+        super().__init__(
+            f"There is no column {listed(missing)}; the header seems to hold {listed(present)}. {_RENAME}."
+        )
+        self.present = present
 
-    `numbers` become finite floats and all other columns text. Empty rows are not counted.
+    def remedied(self, remedy: str) -> UserError:
+        return UserError(str(self).removesuffix(f"{_RENAME}.") + f"{remedy}.")
+
+
+def label_text(value: object) -> str:
+    """7.0 is 7, as a spreadsheet or MATLAB means it."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def in_natural_order(names: Iterable[str]) -> list[str]:
+    """Numbers by value, and unit2 before unit10."""
+
+    def key(name: str) -> tuple[Any, ...]:
+        if re.fullmatch(r"-?\d+(\.\d+)?", name):
+            return 0, float(name), name
+        return 1, re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
+
+    return sorted(names, key=key)
+
+
+def read_table(
+    path: Path,
+    numbers: Sequence[str],
+    labels: Sequence[str] = (),
+    *,
+    role: str = "",
+    blanks: bool = False,
+    allow_empty: bool = False,
+) -> pd.DataFrame:
+    """A table that has these columns, named by `column_key`. Of several Excel sheets, that named `role` is read.
+
+    `numbers` become finite floats, or with `blanks` NaN, and all other columns text. Empty rows are not counted.
     """
     with reading(path):
-        table, separator = _parse(path, [*labels, *numbers], numbers)
+        table, separator = _parse(path, role, [*labels, *numbers], numbers)
         for name in table.columns.difference(numbers):
             table[name] = table[name].astype("category").map(tidy, na_action="ignore")
-        table = table.dropna(how="all", ignore_index=True)
+        table = _without_padding(table, numbers, blanks)
         if table.empty:
+            if allow_empty:
+                return table
             raise UserError("The table has a header but no rows. Check the export.")
         _check_no_total(table.drop(columns=list(numbers)))
         for name in numbers:
-            table[name] = to_numbers(table[name], separator)
+            table[name] = to_numbers(table[name], separator, blanks)
     return table
+
+
+def _without_padding(table: pd.DataFrame, numbers: Sequence[str], blanks: bool) -> pd.DataFrame:
+    """A row of nothing but NA is empty, though a unit may be called NA."""
+    if any(table[name].dtype.kind not in "iuf" for name in numbers):
+        table = table[~(table.isna() | table.isin(PADDING)).all(axis=1)]
+        table = table.assign(**{name: table[name].mask(table[name].isin(MISSING)) for name in numbers if blanks})
+    return table.dropna(how="all", ignore_index=True)
 
 
 def numbers_or_labels(values: Any, name: str) -> pd.Series:
@@ -64,9 +115,10 @@ def reading(path: Path) -> Iterator[None]:
         raise UserError(f"{path} {'is not a file' if path.exists() else 'does not exist'}. Check the path.")
     with about(path):
         try:
+            arrays.check_gzip(path) if path.suffix.lower() == ".gz" else arrays.check_bytes(path.stat().st_size)
             yield
         except (UnicodeError, OSError, EOFError, zlib.error, csv.Error) as error:
-            raise UserError(f"Cannot be read as a table ({error}). Save it as UTF-8 CSV.") from None
+            raise UserError(f"Cannot be read as a table ({error}). Save it as UTF-8 CSV or .xlsx.") from None
         except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
             raise UserError(
                 f"The rows do not match the header ({str(error).strip()}). Give every column a name, "
@@ -74,21 +126,65 @@ def reading(path: Path) -> Iterator[None]:
             ) from None
 
 
-def open_text(path: Path) -> IO[str]:
-    return (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig")
+def open_text(path: Path, role: str = "") -> IO[str]:
+    if (suffix := path.suffix.lower()) in (".xlsx", ".xlsm"):
+        return io.StringIO(_sheet_as_text(path.resolve(), role, path.stat().st_mtime_ns, path.stat().st_size))
+    return (gzip.open if suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig")
 
 
-def _parse(path: Path, required: Sequence[str], numbers: Sequence[str]) -> tuple[pd.DataFrame, str]:
-    with open_text(path) as file:
-        above, separator, names = _find_header(list(islice(file, HEADER_WITHIN)), required)
+@lru_cache(maxsize=1)  # a table is opened for its header and again for its rows
+def _sheet_as_text(path: Path, role: str, *version: int) -> str:
+    arrays.check_zip(path)
+    with arrays.foreign("an Excel workbook"), pd.ExcelFile(path, engine="openpyxl") as book:
+        filled = [name for name in book.sheet_names if not book.parse(name, header=None, nrows=HEADER_WITHIN).empty]
+        if len(chosen := [name for name in filled if column_key(name) == role] or filled) > 1:
+            raise UserError(f"The workbook has the sheets {listed(chosen)}. Name one {role!r}, or keep only one.")
+        sheet = book.parse(chosen[0], header=None, dtype=object, na_filter=False) if chosen else pd.DataFrame()
+    if len(sheet) >= EXCEL_ROWS:
+        raise UserError(
+            "The sheet is full, so Excel has probably cut the table short. Export it as CSV from its source."
+        )
+    return sheet.to_csv(sep="\t", header=False, index=False)
+
+
+def is_parquet(path: Path) -> bool:
+    return path.suffix.lower() in (".parquet", ".pq")
+
+
+def read_parquet(path: Path) -> pd.DataFrame:
+    parquet = need("pyarrow.parquet", "parquet")
+    with arrays.foreign("Parquet"):
+        metadata = parquet.read_metadata(path)
+        arrays.check_bytes(8 * metadata.num_rows * metadata.num_columns)
+        table = parquet.read_table(path)
+        nested = [own.name for own in table.schema if own.type.num_fields]  # such as waveforms
+        frame = table.to_pandas()
+        frame = frame.reset_index(drop=not any(frame.index.names) or set(frame.index.names) <= set(frame))
+    if times := [name for name in nested if column_key(name) == "time"]:
+        frame = frame.explode(times[0], ignore_index=True).dropna(subset=times[0]).infer_objects()
+    return frame.drop(columns=[name for name in nested if name not in times]).rename(columns=str)
+
+
+def _parse(path: Path, role: str, required: Sequence[str], numbers: Sequence[str]) -> tuple[pd.DataFrame, str]:
+    if is_parquet(path):
+        table = read_parquet(path).rename(columns=column_key)
+        if missing := [name for name in required if name not in table]:
+            raise MissingColumn(missing, list(table))
+        _check_once(list(table), list(table))
+        text = table.drop(columns=list(numbers)).apply(
+            lambda own: own.astype("category").map(label_text, na_action="ignore")
+        )
+        return table.assign(**dict(text.items())), "\t"
+    with open_text(path, role) as file:
+        above, separator, names = _find_header(first_lines(file, HEADER_WITHIN), required)
     text = {name: object for name in names if name not in numbers}  # as a category, 007 would become 7
-    return read_rows(path, above + 1, separator, names, text, [""]), separator  # a unit may be called NA
+    return read_rows(path, role, above + 1, separator, names, text, [""]), separator  # a unit may be called NA
 
 
 def read_rows(
-    path: Path, skipped: int, separator: str, names: list[str], types: dict[str, Any], missing: list[str]
+    path: Path, role: str, skipped: int, separator: str, names: list[str], types: dict[str, Any], missing: list[str]
 ) -> pd.DataFrame:
-    with open_text(path) as file, warnings.catch_warnings():
+    with open_text(path, role) as file, warnings.catch_warnings():
         warnings.simplefilter("error", pd.errors.ParserWarning)  # pandas would cut long rows short
         warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # to_numbers deals with mixed columns
         for _ in range(skipped):
@@ -103,6 +199,18 @@ def read_rows(
             keep_default_na=False,
             na_values=missing,
         )
+
+
+def first_lines(file: IO[str], count: int) -> list[str]:
+    lines = list(islice(iter(lambda: file.readline(LONGEST_LINE), ""), count))
+    if any(len(line) == LONGEST_LINE for line in lines):
+        raise UserError(f"A line runs past {LONGEST_LINE:,} characters. Give a row for each spike, event or sample.")
+    return lines
+
+
+def _check_once(names: list[str], required: Sequence[str]) -> None:
+    if twice := sorted({name for name in required if names.count(name) > 1}):
+        raise UserError(f"The column {listed(twice)} appears twice. Rename or remove one.")
 
 
 def split_cells(line: str, separator: str) -> list[str]:
@@ -121,20 +229,15 @@ def _find_header(lines: list[str], required: Sequence[str]) -> tuple[int, str, l
             # Spaces also part the words of a title, so they count only where numbers follow in step.
             if separator == " " and not _is_spaced_header(line, lines[above + 1 :]):
                 continue
-            if found == len(required):
-                if twice := sorted({name for name in required if names.count(name) > 1}):
-                    raise UserError(f"The column {listed(twice)} appears twice. Rename or remove one.")
+            if found == len(required) and (required or separator in line):
+                _check_once(names, required)
                 unique = [n if n and n not in names[:i] else f"column {i + 1}" for i, n in enumerate(names)]
                 return above, separator, unique
             if any(names) and (rank := (found, len(names) if found else len(names) - 100 * above)) > closest[0]:
                 closest = rank, names
     if not closest[1]:
         raise UserError(f"The file is empty. It needs the columns {listed(required)}.")
-    missing = [name for name in required if name not in closest[1]]
-    raise UserError(
-        f"There is no column {listed(missing)}; the header seems to hold {listed(closest[1])}. "
-        f"Name the columns {listed(required)}, with times in seconds."
-    )
+    raise MissingColumn([name for name in required if name not in closest[1]], closest[1])
 
 
 def _is_spaced_header(line: str, below: list[str]) -> bool:
@@ -183,7 +286,7 @@ def to_numbers(column: pd.Series, separator: str, blanks: bool = False) -> np.nd
     return numbers
 
 
-def write_table(table: pd.DataFrame, path: Path) -> None:
+def write_table(table: pd.DataFrame, path: Path, separator: str = ",") -> None:
     """A CSV in which text that a spreadsheet would run as a formula has a leading apostrophe."""
     safe = table.copy(deep=False)
     for name, column in table.items():
@@ -191,8 +294,9 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
             safe[name] = column.astype("category").map(_inert, na_action="ignore")
         elif column.dtype == np.float64:  # a small value, such as a p value or a trace in volts, keeps its digits
             safe[name] = column.round(9).where(column.abs() > 1e-3, column)
-    safe.to_csv(path, index=False)
+    safe.to_csv(path, sep=separator, index=False)
 
 
-def _inert(text: str) -> str:
+def _inert(value: object) -> str:
+    text = str(value)
     return f"'{text}" if text.startswith(_FORMULA_START) and not _PLAIN_NUMBER.fullmatch(text) else text

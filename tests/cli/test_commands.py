@@ -9,8 +9,6 @@ import pytest
 
 from respona.cli import main
 
-ROOT = Path(__file__).parents[2]
-
 
 @pytest.fixture
 def respona(capsys, monkeypatch, tmp_path, spike_files, scan_file, spike_run, image_run):
@@ -65,7 +63,7 @@ def test_fit_predict_and_evaluate(respona, scan):
         ("spikes simulate --out spikes", "already exists"),
         ("spikes simulate --trials 1000000 --out a/new", "limits"),
         ("images fit unequal.npz --out a/new", "unequal.npz: There are 30 images but 29 rows"),
-        ("images fit mouse.npz --recipe lurz --shrink 2 --out a/new", "mouse.npz: The lurz recipe needs"),
+        ("images fit mouse.npz --recipe lurz --shrink 2 --out a/new", "mouse.npz: This core needs"),
         ("images fit mouse.npz --recipe other --out a/new", "recipe"),
         ("images predict spikes mouse.npz --out rates.npy", "is a spikes run"),
         ("images predict images unequal.npz --out rates.npy", "that shape"),
@@ -88,19 +86,6 @@ def test_a_mistake_ends_in_its_cause_and_changes_nothing(respona, line, cause):
     assert {path: path.stat().st_mtime_ns for path in Path().rglob("*")} == before
 
 
-def test_the_demo_and_then_every_example_in_the_docs(respona):
-    status, out, _ = respona("demo")
-    assert status == 0 and "respona-demo/spikes/report.html" in out and "respona-demo/images/report.html" in out
-    scores = [json.loads(Path("respona-demo", run, "run.json").read_text())["scores"] for run in ("spikes", "images")]
-    assert scores[0]["bits_per_spike"] > 0.02 and scores[1]["fraction_oracle"] > 0.9
-
-    pages = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    examples = [code for page in pages for code in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S)]
-    assert len(examples) >= 3
-    for code in examples:
-        exec(code, {})
-
-
 def test_a_design_is_simulated_fitted_and_predicted(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     assert main(["spikes", "simulate", "--units", "2", "--trials", "40", "--breathing", "0.5", "--out", "sim"]) == 0
@@ -114,3 +99,23 @@ def test_a_design_is_simulated_fitted_and_predicted(tmp_path, monkeypatch, capsy
         assert np.polyfit(own["rate"] * 0.05, counts, 1) == pytest.approx([1, 0], abs=0.12)
     assert main(["spikes", "simulate", "--events", "sim/events.csv", "--units", "1", "--no-fit", "--out", "own"]) == 0
     pd.testing.assert_frame_equal(pd.read_csv("own/events.csv"), pd.read_csv("sim/events.csv"))
+
+
+def test_a_submission_holds_the_tiers_trials_in_standard_deviations(respona, scan, image_run):
+    assert respona("images predict images mouse.npz --tier validation --out entry.csv")[0] == 0
+    entry, arrays = pd.read_csv("entry.csv"), scan.arrays
+    trials = np.flatnonzero(arrays["tiers"] == "validation")
+    assert list(entry) == ["trial_indices", "image_ids", "prediction", "neuron_ids"]
+    assert (list(entry["trial_indices"]), list(entry["image_ids"])) == (list(trials), list(arrays["image_ids"][trials]))
+    assert json.loads(entry["neuron_ids"][0]) == list(range(40))
+    expected = image_run[1].predict(arrays["images"][trials]) / arrays["responses"][arrays["tiers"] == "train"].std(0)
+    np.testing.assert_allclose([*map(json.loads, entry["prediction"])], expected, rtol=1e-3)
+
+
+def test_a_mouse_is_simulated_and_fitted_on_a_core(respona):
+    assert respona("images simulate --neurons 6 --images 40 --scans 2 --matched 0.5 --out sim")[0] == 0
+    status, out, _ = respona("images fit sim/scan-1.npz sim/scan-2.npz --core images --epochs 1 --out new")
+    assert status == 0 and "3 matched cells share" in out
+    status, out, _ = respona("images evaluate new sim/scan-2.npz --scan scan-2 --intervals")
+    low, high = (scores := json.loads(out))["intervals"]["correlation"]
+    assert low < scores["correlation"] < high

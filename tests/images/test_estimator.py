@@ -1,5 +1,4 @@
 import copy
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,24 +8,9 @@ from torch import nn
 from respona import UserError
 from respona.images import ImageModel, simulate
 from respona.images.metrics import correlation
-from respona.images.recipes.lurz import LurzRecipe
+from respona.images.recipes.published import LurzRecipe, SensoriumRecipe
 from respona.images.scan import Scan
-from respona.images.split import split_trials
-from respona.images.training_data import TrainingData
-
-
-@pytest.fixture(scope="module")
-def small():
-    return simulate(neurons=6, images=64, size=(17, 19), seed=1).arrays
-
-
-def quick_fit(arrays, **settings):
-    return ImageModel(**{"epochs": 1, "device": "cpu"} | settings).fit(**arrays)
-
-
-def lurz_recipe(arrays):
-    scan = Scan.from_arrays(**arrays)
-    return LurzRecipe(TrainingData.prepare(scan, split_trials(scan, 0), None), None)
+from tests.images.helpers import quick_fit
 
 
 def test_the_default_recipe_finds_rates_and_positions(scan, image_run):
@@ -37,8 +21,21 @@ def test_the_default_recipe_finds_rates_and_positions(scan, image_run):
     assert np.median(np.abs(result.neurons[["x", "y"]] - scan.positions)) < 0.08
 
 
-def test_the_lurz_recipe_learns(scan):
-    assert quick_fit(scan.arrays, recipe="lurz", epochs=25).scores_["correlation"] > 0.2
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"recipe": "lurz", "epochs": 25},
+        {"recipe": "sensorium", "epochs": 25},
+        {"recipe": "sensorium", "epochs": 25, "readout": "factorized"},
+        {"epochs": 12, "readout": "factorized"},
+        {"epochs": 12, "cortex_map": "off"},
+        {"epochs": 12, "cortex_map": "mlp"},
+        {"epochs": 12, "cortex_map": "affine"},
+    ],
+    ids=str,
+)
+def test_every_recipe_and_readout_learns(scan, settings):
+    assert quick_fit(scan.arrays, **settings).scores_["correlation"] > 0.2
 
 
 @pytest.mark.parametrize("recipe", ["default", "lurz"])
@@ -49,46 +46,82 @@ def test_bfloat16_trains_like_float32(small, recipe):
     assert half != full and half == pytest.approx(full, rel=0.03)
 
 
-def test_the_lurz_core_is_the_published_one(small):
-    core, images = lurz_recipe(small).network.core, torch.randn(3, 1, 36, 64)
-    published = [nn.Conv2d(1, 64, 15, bias=False), nn.BatchNorm2d(64), nn.ELU()]
+@pytest.mark.parametrize(("recipe", "first", "later"), [(LurzRecipe, 15, 13), (SensoriumRecipe, 9, 7)])
+def test_the_published_cores_are_as_published(recipe, first, later):
+    core, images = recipe.core_shape.build(), torch.randn(3, 1, 36, 64)
+    published = [nn.Conv2d(1, 64, first, bias=False), nn.BatchNorm2d(64), nn.ELU()]
     for _ in range(3):
-        published += [nn.Conv2d(64, 64, 1, bias=False), nn.Conv2d(64, 64, 13, padding=6, groups=64, bias=False)]
+        published += [nn.Conv2d(64, 64, 1, bias=False), nn.Conv2d(64, 64, later, 1, later // 2, groups=64, bias=False)]
         published += [nn.Conv2d(64, 64, 1, bias=False), nn.BatchNorm2d(64), nn.ELU()]
     plain = nn.Sequential(*published)
     plain.load_state_dict(dict(zip(plain.state_dict(), core.state_dict().values(), strict=True)))
     torch.testing.assert_close(core(images), plain(images), atol=2e-4, rtol=0)
 
 
-def test_the_lurz_schedule_restores_the_best_and_ends_at_the_third_plateau(small):
-    recipe = lurz_recipe(small)
-    recipe.optimiser, best, rates = recipe.make_optimiser(), copy.deepcopy(recipe.state_dict()), []
-    for improved in [False] * 4 + [True] + [False] * 30:
-        rates.append(recipe.optimiser.param_groups[0]["lr"])
-        recipe.network.readout.bias.data += 1
-        if not recipe.after_epoch(improved, best):
-            break
-    assert rates == pytest.approx([0.005] * 10 + [0.0015] * 5 + [0.00045] * 5)
-    assert torch.equal(recipe.network.readout.bias, best["network.readout.bias"])
+def test_the_lurz_schedule_restores_the_best_and_ends_at_the_third_plateau():
+    recipe, scores = LurzRecipe.__new__(LurzRecipe), [0.1] * 5 + [0.2] * 16
+    assert [0.005 * recipe.pace(0, scores[:done]) for done in range(21)] == pytest.approx(
+        [0.005] * 11 + [0.0015] * 5 + [0.00045] * 5
+    )
+    verdicts = {done: recipe.after_epoch(scores[:done]) for done in range(22)}
+    assert {done: verdict for done, verdict in verdicts.items() if verdict != "go on"} == {
+        11: "restore the best",
+        16: "restore the best",
+        21: "stop",
+    }
 
 
-def test_pytorchs_own_operators_give_the_same_model(scan, image_run):
+def test_the_model_is_a_differentiable_module_and_pytorchs_own_operators_agree(scan, image_run):
     """As on a GPU. Nothing is fused in float64."""
-    network, images = (image_run[1].network, torch.tensor(scan.arrays["images"][:5, None]).float().requires_grad_())
+    network, images = image_run[1].module(), torch.tensor(scan.arrays["images"][:5, None]).float().requires_grad_()
     fused, plain = network(images), copy.deepcopy(network).double()(images.double()).float()
+    np.testing.assert_allclose(fused.detach(), image_run[1].predict(scan.arrays["images"][:5]), rtol=1e-5)
     torch.testing.assert_close(fused, plain, atol=1e-4, rtol=1e-4)
     torch.testing.assert_close(
         *(torch.autograd.grad(rates.sum(), images) for rates in (fused, plain)), atol=1e-4, rtol=1e-3
     )
 
 
-@pytest.mark.skipif(not torch.accelerator.is_available(), reason="there is no GPU")
-@pytest.mark.parametrize("recipe", ["default", "lurz"])
-def test_a_gpu_fit_predicts_as_its_cpu_copy_does(scan, recipe):
-    result, images = (ImageModel(recipe=recipe, epochs=25).fit(**scan.arrays).result_, scan.arrays["images"][:9])
+@pytest.mark.parametrize("settings", [{}, {"recipe": "lurz"}, {"readout": "factorized"}], ids=str)
+def test_a_gpu_fit_predicts_as_its_cpu_copy_does(scan, gpu, settings):
+    result, images = ImageModel(**settings, epochs=25, device=gpu).fit(**scan.arrays).result_, scan.arrays["images"][:9]
     assert result.training["device"] != "cpu" and result.scores["correlation"] > 0.2
-    on_cpu = replace(result, network=copy.deepcopy(result.network).cpu())
-    np.testing.assert_allclose(result.predict(images), on_cpu.predict(images), rtol=0.02, atol=0.02)
+    on_gpu = result.predict(images)
+    result.module().cpu()
+    np.testing.assert_allclose(on_gpu, result.predict(images), rtol=0.02, atol=0.02)
+
+
+def test_an_ensemble_is_the_mean_of_members_that_differ(small):
+    model = quick_fit(small, ensemble=3, epochs=2)
+    network, images = model.module_, torch.tensor(small["images"][:4]).float()
+    alone = torch.stack([type(network)(network.scales, [core], [own])(images) for core, own in network.members])
+    np.testing.assert_allclose(model.predict(images), alone.mean(0), rtol=1e-5)
+    assert len(alone) == 3 and alone.std(0).min() > 0 and len(model.history_) == 2
+
+
+def test_responses_that_go_negative_get_a_gaussian_loss():
+    mouse = simulate(neurons=40, images=500, size=(18, 22), seed=3, noise="gaussian")
+    model, test = quick_fit(mouse.arrays, epochs=12), mouse.arrays["tiers"] == "test"
+    predictions = model.predict(mouse.arrays["images"][test])
+    assert correlation(predictions, mouse.rates[test]).mean() > 0.7 and "Gaussian" in model.result_.summary
+    assert (predictions < 0).mean() > 0.3 and abs(predictions.mean() - mouse.rates[test].mean()) < 0.15
+
+
+def test_behaviour_and_eye_position_are_used_and_else_held_at_their_medians():
+    arrays = simulate(neurons=40, images=700, size=(18, 22), seed=3, behavior=True).arrays
+    used, ignored = (quick_fit(arrays, epochs=20, behavior=choice) for choice in ("on", "off"))
+    without_eye = quick_fit({name: own for name, own in arrays.items() if name != "pupil_center"}, epochs=20)
+    assert used.scores_["correlation"] > without_eye.scores_["correlation"] + 0.03
+    assert without_eye.scores_["correlation"] > ignored.scores_["correlation"] + 0.02
+    medians = {
+        name: np.median(arrays[name][arrays["tiers"] == "train"], axis=0)[None] for name in ("behavior", "pupil_center")
+    }
+    image = arrays["images"][:1]
+    np.testing.assert_allclose(used.predict(image), used.predict(image, **medians), rtol=1e-4)
+    with pytest.raises(UserError, match="would score too low"):
+        used.evaluate(arrays["images"], arrays["responses"])
+    with pytest.raises(UserError, match="that scale"):
+        used.predict(image, behavior=medians["behavior"] + 100)
 
 
 def test_test_responses_touch_only_the_scores(small):
@@ -98,9 +131,7 @@ def test_test_responses_touch_only_the_scores(small):
         for responses in (small["responses"], -small["responses"], 0)
     )
     for other in (reversed_, withheld):
-        torch.testing.assert_close(
-            other.result_.network.state_dict(), usual.result_.network.state_dict(), atol=0, rtol=0
-        )
+        torch.testing.assert_close(other.module_.state_dict(), usual.module_.state_dict(), atol=0, rtol=0)
     assert reversed_.scores_["correlation"] == pytest.approx(-usual.scores_["correlation"])
     assert set(withheld.scores_.values()) == {None}
     assert withheld.result_.dropped[0]["reason"] == "test responses are withheld"
@@ -115,7 +146,7 @@ def test_any_size_grey_or_colour(shape, shrink):
     brightness = rng.random(150)
     images = np.multiply.outer(brightness, np.ones(shape)) + rng.normal(0, 0.01, (150, *shape))
     model = quick_fit({"images": images, "responses": rng.poisson(1 + 50 * brightness)}, epochs=3)
-    assert model.result_.network.architecture.shrink == shrink
+    assert model.module_.architecture.shrink == shrink
     assert model.scores_["correlation"] > 0.8
     assert model.score(images, 1 + 50 * brightness) > 0.8
 
@@ -141,12 +172,16 @@ def test_the_units_of_pixels_and_responses_do_not_matter(small):
 @pytest.mark.parametrize(
     ("change", "settings", "cause"),
     [
-        (lambda a: {"responses": a["responses"] - 1}, {}, "negative responses"),
+        (lambda a: {"responses": a["responses"] - 1}, {"loss": "poisson"}, "negative responses"),
         (lambda a: {"responses": a["responses"] * 0}, {}, "No neuron's responses vary"),
         (lambda a: {"responses": a["responses"] * (a["tiers"] != "validation")[:, None]}, {}, "validation responses"),
         (lambda a: {"images": a["images"] * 0}, {}, "different images"),
         (lambda a: {"tiers": np.zeros(len(a["tiers"]))}, {}, "No trial has the tier 'train'"),
         (lambda a: {}, {"recipe": "lurz", "shrink": 2}, "more than 15 pixels"),
+        (lambda a: {"cortex": None}, {"cortex_map": "mlp"}, "positions in the brain"),
+        (lambda a: {}, {"cortex_map": "mlp", "readout": "factorized"}, "has no cortex map"),
+        (lambda a: {}, {"fine_tune": True}, "needs --core"),
+        (lambda a: {"behavior": np.zeros((3, 3))}, {}, "a row for each image"),
         (lambda a: {}, {"device": "cuda:99"}, "no device 'cuda:99'"),
     ],
 )

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from respona import UserError
-from respona.images.readers import read_images, read_scan
+from respona.images.readers import read_scan, read_stimuli
 from respona.images.scan import Scan
 from respona.images.split import split_trials
 
@@ -55,7 +55,7 @@ def test_a_damaged_folder_is_refused(folder):
 
 def test_colour_may_come_last(tmp_path):
     np.save(tmp_path / "images.npy", np.stack([IMAGES, IMAGES // 2, IMAGES // 3], axis=-1))
-    np.testing.assert_array_equal(read_images(tmp_path / "images.npy")[:, 1], IMAGES // 2)
+    np.testing.assert_array_equal(read_stimuli(tmp_path / "images.npy").images[:, 1], IMAGES // 2)
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_no_image_is_in_two_tiers(seed, names):
     rng = np.random.default_rng(seed)
     shown = rng.permutation(np.r_[np.arange(200), rng.integers(0, 200, 40)])
     tiers = None if names is None else rng.choice(names, len(shown))
-    scan = Scan.from_arrays(shown[:, None, None], np.zeros(len(shown)), tiers=tiers)
+    scan = Scan.from_arrays(shown[:, None, None], np.ones(len(shown)), tiers=tiers)
     split = split_trials(scan, seed)
     parts = [split.train, split.validation, split.test]
     assert all(map(len, parts))
@@ -103,7 +103,7 @@ def test_no_image_is_in_two_tiers(seed, names):
 
 def test_without_tiers_the_repeated_images_are_the_test():
     shown = np.r_[np.arange(100), np.arange(12).repeat(4)]
-    split = split_trials(Scan.from_arrays(shown[:, None, None], np.zeros(len(shown))), 0)
+    split = split_trials(Scan.from_arrays(shown[:, None, None], np.ones(len(shown))), 0)
     assert set(shown[split.test]) == set(range(12))
 
 
@@ -124,3 +124,13 @@ def test_ids_join_noisy_repeats_but_not_different_pictures():
     scan = Scan.from_arrays(noisy, np.zeros(65), image_ids=np.where(shown < 20, shown, np.nan), tiers=tiers)
     np.testing.assert_array_equal(scan.image_of_trial, shown)
     np.testing.assert_array_equal(split_trials(scan, 0).train, np.arange(5, 50))
+
+
+def test_withheld_trials_are_told_from_silent_ones():
+    rng, shown = np.random.default_rng(0), np.arange(200)
+    tiers = np.repeat(["train", "validation", "test"], [100, 20, 80])
+    for neurons, withheld in ((200, 30), (2, 0)):
+        responses = rng.poisson(0.7, (200, neurons)) * (shown < 200 - withheld)[:, None]
+        assert (~responses[120:].any(axis=1)).sum() >= 10
+        split = split_trials(Scan.from_arrays(shown[:, None, None], responses, tiers=tiers), 0)
+        assert list(split.test) == list(range(120, 200 - withheld))

@@ -73,7 +73,7 @@ def plan(spikes=SPIKES, events=EVENTS, trials=None, phase=None, **settings):
         ({"trials": [[1000, 2000]]}, "No event falls within the trials'"),
         ({"trials": [[0, 1e9]]}, "limit"),
         ({"events": {"time": EVENTS, "type": np.arange(len(EVENTS))}}, "590 kernels of 20 bins"),
-        ({"events": np.linspace(1, 2, 20_000)}, "overlapping events"),
+        ({"events": np.linspace(1, 3, 40_000)}, "overlapping events"),
     ],
 )
 def test_mistakes_are_named(change, cause):

@@ -121,3 +121,7 @@ def test_a_shared_kernel_takes_the_sign_of_more_spikes_and_names_the_rest():
 def test_one_spike_to_a_slot_does_not_pass_for_refractoriness():
     data = respona.spikes.simulate(units=3, trials=60, strength=0, baseline=(30, 40))
     assert data.fit(noise="binomial", history=0.01).history["value"].abs().max() < 0.15
+
+
+def test_opposed_kernels_are_never_one_cluster():
+    assert sorted(population.cluster(np.array([[1, -0.9], [-0.9, 1]]))) == [1, 2]

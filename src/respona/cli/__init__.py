@@ -1,5 +1,6 @@
 """The `respona` command: parse, call the Python twin, print. Each command imports what it needs when it runs."""
 
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -15,13 +16,15 @@ app = App(
 )
 app.command("respona.cli.spikes:app", name="spikes", help="Impulse responses and single-event amplitudes from spikes.")
 app.command("respona.cli.images:app", name="images", help="Networks that predict neurons from images.")
+app.command("respona.cli.study:app", name="study", help="Grids of fits from a TOML file, here or on Slurm.")
 app.command("respona.cli.general:demo", name="demo", help="Simulate, fit and report both families.")
+app.command("respona.cli.general:inspect", name="inspect", help="Say what a file, folder, checkpoint or run holds.")
 app.command("respona.cli.general:report", name="report", help="Write a run's report.html again.")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
-        app(arguments, exit_on_error=False, print_error=False)
+        return app(arguments, exit_on_error=False, print_error=False) or 0
     except CycloptsError as error:
         return _refuse(_usage_problem(error))
     except UserError as error:
@@ -30,7 +33,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _refuse(f"{error}. Check the path, its permissions and the free space.")
     except KeyboardInterrupt:
         return 130
-    return 0
+
+
+def run() -> int:
+    """As a process of its own, which need not search the libraries' many objects for garbage, now or at its end."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def _usage_problem(error: CycloptsError) -> str:

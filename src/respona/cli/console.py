@@ -16,10 +16,12 @@ def progress_bars() -> Iterator[Progress]:
     console = Console(stderr=True)
     columns = ("{task.description}", bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeElapsedColumn())
     display, tasks = bars.Progress(*columns, console=console, refresh_per_second=4), {}
+    tenths: dict[str, int] = {}
 
     def update(task: str, done: int, total: int) -> None:
         if not console.is_terminal:  # a log file gets a line for each tenth
-            if done and 10 * done // total > 10 * (done - 1) // total:
+            if done and tenths.get(task) != (tenth := 10 * done // total):
+                tenths[task] = tenth
                 console.print(f"{task} {done}/{total}")
             return
         if task not in tasks:
@@ -40,4 +42,8 @@ def print_outcome(result: Any, run: Path) -> None:
     print(result.summary)
     for line in describe_dropped(result.dropped):
         print(f"Left out {line}")
+    print_place(run)
+
+
+def print_place(run: Path) -> None:
     print(f"Open {page}" if (page := run / "report.html").exists() else f"Wrote {run}")

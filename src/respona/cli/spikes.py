@@ -1,61 +1,115 @@
 """`respona spikes ...`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
 import respona
 from respona.cli.console import print_outcome, progress_bars
-from respona.cli.options import FLATTENED, Overwrite, Report, RunOut
-from respona.spikes.settings import SpikeSettings
+from respona.cli.options import FLATTENED, Images, Overwrite, Report, RunOut
+from respona.images.settings import ShownSettings
+from respona.spikes.settings import ReadSettings, SpikeSettings
 from respona.spikes.simulation_settings import SimulationSettings
 
 app = App(name="spikes", help="Impulse responses and single-event amplitudes from spikes.")
-DEFAULTS, SIMULATED = SpikeSettings.parse({}), SimulationSettings.parse({})
+DEFAULTS, READING, SIMULATED = SpikeSettings.parse({}), ReadSettings.parse({}), SimulationSettings.parse({})
+SHOWN = ShownSettings.parse({})
+RecordingName = Annotated[str | None, Parameter(help="Which of the run's recordings. Default: the only one.")]
 
 
 @app.command
 def fit(
-    spikes: Path,
+    spikes: list[Path],
     /,
     *,
     out: RunOut,
-    events: Path | None = None,
-    trials: Path | None = None,
-    phase: Path | None = None,
+    events: list[Path] | None = None,
+    trials: list[Path] | None = None,
+    phase: list[Path] | None = None,
     settings: Annotated[SpikeSettings, FLATTENED] = DEFAULTS,
+    reading: Annotated[ReadSettings, FLATTENED, Parameter(group="Reading files")] = READING,
     overwrite: Overwrite = False,
     report: Report = True,
 ) -> None:
     """Fit each unit's kernels, and its amplitude at every event.
 
+    For several recordings, repeat --events, --trials and --phase in the same order.
+
     Args:
-        spikes: Table with the columns unit and time (seconds), or of traces. May be gzipped.
-        events: Table with the column time (seconds), and any others. Default: find each unit's events.
+        spikes: A table of unit and time (seconds), a Kilosort or phy folder, NWB, MATLAB or .npy; or traces.
+        events: A table with time (seconds), an Open Ephys folder, NWB or MATLAB. Default: find each unit's events.
         trials: Table of the observed time, with the columns start and stop (seconds). Default: one stretch.
-        phase: Table with the time (seconds) at which each breath starts, or a breathing trace.
+        phase: Table with the time (seconds) at which each breath starts, or a breathing trace. Default: none.
     """
     with progress_bars() as progress:
         result = respona.spikes.fit(
             spikes, events=events, trials=trials, phase=phase, out=out, overwrite=overwrite, report=report,
-            progress=progress, **settings.model_dump(),
+            progress=progress, **settings.model_dump(), **reading.model_dump(),
         )  # fmt: skip
     print_outcome(result, out)
 
 
 @app.command
-def predict(run: Path, /, *, events: Path, out: Path, phase: Path | None = None, overwrite: Overwrite = False) -> None:
+def predict(
+    run: Path,
+    /,
+    *,
+    events: Path,
+    out: Path,
+    phase: Path | None = None,
+    event_times: str | None = None,
+    event_unit: Literal["s", "ms", "us"] | None = None,
+    overwrite: Overwrite = False,
+) -> None:
     """Predict each unit's mean rate under new events.
 
     Args:
         run: The run folder of a spike fit.
         events: Table with the column time (seconds), and the other columns that the fit used.
         out: The .csv file to write: unit, time and rate (Hz).
-        phase: The breathing during these events, if the fit had it.
+        phase: The breathing during these events, if the fit had it. Default: none.
+        event_times: The events' column. Default: as in the fit.
+        event_unit: Of their times. Default: as in the fit.
     """
-    rates = respona.spikes.predict(run, events=events, phase=phase, out=out, overwrite=overwrite)
+    rates = respona.spikes.predict(
+        run, events=events, phase=phase, out=out, event_times=event_times, event_unit=event_unit, overwrite=overwrite
+    )
     print(f"Wrote {out}: {rates['time'].nunique():,} times of {rates['unit'].nunique():,} units")
+
+
+@app.command
+def to_scan(
+    run: Path,
+    /,
+    *,
+    images: Images,
+    out: Path,
+    settings: Annotated[ShownSettings, FLATTENED] = SHOWN,
+    recording: RecordingName = None,
+    seed: int = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a run's amplitudes as a scan, for respona images fit.
+
+    Args:
+        run: The run folder of a spike fit whose events name the image shown.
+        out: The .npz to write.
+        seed: Of the tiers that repeated images get.
+    """
+    options = {"recording": recording, "seed": seed, "overwrite": overwrite} | settings.model_dump()
+    print(respona.spikes.to_scan(run, images=images, out=out, **options).summary, f"Wrote {out}", sep="\n")
+
+
+@app.command
+def to_phy(run: Path, /, *, out: Path, recording: RecordingName = None, overwrite: Overwrite = False) -> None:
+    """Add each unit's results to a phy folder, as cluster_respona.tsv.
+
+    Args:
+        run: The run folder of a spike fit.
+        out: The phy folder that was fitted.
+    """
+    print(f"Wrote {respona.spikes.to_phy(run, out=out, recording=recording, overwrite=overwrite)}")
 
 
 @app.command

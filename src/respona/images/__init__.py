@@ -7,8 +7,10 @@ __getattr__, __all__ = lazily(
     {
         "images.estimator": ["ImageModel"],
         "images.result": ["ImageResult"],
-        "images.settings": ["ImageSettings"],
-        "images.simulation": ["simulate"],
-        "workflows.images": ["evaluate", "fit", "predict"],
+        "images.settings": ["ImageSettings", "MeiSettings", "MouseSettings"],
+        "images.meis.result": ["MeiResult"],
+        "workflows.mei": ["mei"],
+        "workflows.scans": ["from_imaging"],
+        "workflows.images": ["evaluate", "fit", "import_checkpoint", "predict", "simulate"],
     },
 )

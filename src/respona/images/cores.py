@@ -16,6 +16,8 @@ class CoreShape(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     kind: Literal["separable"] = "separable"
+    image_channels: int = 1
+    behavior_channels: int = 0
     channels: int
     layers: int
     first_size: int
@@ -23,12 +25,28 @@ class CoreShape(BaseModel):
     stride: int = 1
     padded: bool = False
     residual: bool = False
+    linear: bool = False
     pooling_width: float | None = None  # as a share of the maps' side; adds a pooled copy of every channel
     pooling_gain: float = 1.0  # makes up for the variance that pooling removes
 
     @property
     def features(self) -> int:
         return self.channels * (2 if self.pooling_width else 1)
+
+    @property
+    def reach(self) -> int | None:
+        """How many cells of the first maps the last ones see to each side, if a crop to those gives the same."""
+        plain = self.stride == 1 and not self.padded and not self.pooling_width
+        return (self.layers - 1) * (self.later_size // 2) if plain else None
+
+    def grid(self, height: int, width: int) -> tuple[Tensor, Tensor]:
+        """The pixel at the centre of each row of the maps, and of each column."""
+        margin = 0 if self.padded else self.first_size // 2
+        rows, columns = (torch.arange(size)[margin : size - margin : self.stride].float() for size in (height, width))
+        return rows, columns
+
+    def build(self) -> "Core":
+        return Core(self)
 
 
 class SeparableLayer(nn.Module):
@@ -40,29 +58,46 @@ class SeparableLayer(nn.Module):
         self.norm = nn.BatchNorm2d(channels)
 
     def forward(self, maps: Tensor) -> Tensor:
-        return norm_elu(self.mix_out(depthwise(self.mix_in(maps), self.spatial.weight)), self.norm)
+        """All but the normalisation."""
+        return self.mix_out(depthwise(self.mix_in(maps), self.spatial.weight))
 
 
 class Core(nn.Module):
     """From (batch, channels, height, width) standardised images to feature maps, channels-last."""
 
-    def __init__(self, image_channels: int, shape: CoreShape) -> None:
+    def __init__(self, shape: CoreShape) -> None:
         super().__init__()
         self.shape = shape
-        padding = shape.first_size // 2 if shape.padded else 0
-        self.first = nn.Conv2d(image_channels, shape.channels, shape.first_size, shape.stride, padding, bias=False)
+        inputs, padding = shape.image_channels + shape.behavior_channels, shape.first_size // 2 if shape.padded else 0
+        self.first = nn.Conv2d(inputs, shape.channels, shape.first_size, shape.stride, padding, bias=False)
         self.first_norm = nn.BatchNorm2d(shape.channels)
         self.layers = nn.ModuleList(SeparableLayer(shape.channels, shape.later_size) for _ in range(shape.layers - 1))
 
-    def forward(self, images: Tensor) -> Tensor:
+    def forward(self, images: Tensor, behavior: Tensor | None = None) -> Tensor:
+        """`behavior` is (batch, behavior_channels) and standardised. Any other counts as the mean."""
+        images = with_channels(images, self.shape.image_channels)
+        if count := self.shape.behavior_channels:
+            if behavior is None or behavior.shape[1] != count:
+                behavior = images.new_zeros(len(images), count)
+            images = torch.cat([images, behavior[..., None, None].expand(-1, -1, *images.shape[2:])], dim=1)
         # `contiguous` would do nothing to grey images, and the first maps would not come out channels-last.
-        maps = norm_elu(self.first(images.clone(memory_format=torch.channels_last)), self.first_norm)
+        maps = self._activate(self.first(images.clone(memory_format=torch.channels_last)), self.first_norm)
         for layer in self.layers:
-            maps = maps + layer(maps) if self.shape.residual else layer(maps)
+            new = self._activate(layer(maps), layer.get_submodule("norm"))
+            maps = maps + new if self.shape.residual else new
         if self.shape.pooling_width:
             width = self.shape.pooling_width * (maps.shape[2] * maps.shape[3]) ** 0.5
             maps = torch.cat([maps, blur(maps, width, self.shape.pooling_gain)], dim=1)
         return maps
+
+    def _activate(self, maps: Tensor, norm: nn.Module) -> Tensor:
+        assert isinstance(norm, nn.BatchNorm2d)
+        return norm(maps) if self.shape.linear else norm_elu(maps, norm)
+
+
+def with_channels(images: Tensor, channels: int) -> Tensor:
+    """A core that was trained on other colours sees grey."""
+    return images if images.shape[1] == channels else images.mean(1, keepdim=True).expand(-1, channels, -1, -1)
 
 
 def blur(maps: Tensor, width: float, gain: float = 1.0) -> Tensor:

@@ -1,76 +1,74 @@
 """The image estimator."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-import torch
 
-from respona.errors import listed
-from respona.hardware import choose_device, choose_precision
-from respona.images.prediction import predict_trials
-from respona.images.recipes.default import DefaultRecipe
-from respona.images.recipes.lurz import LurzRecipe
+from respona.errors import about
+from respona.images.fitting import fit_scans
+from respona.images.metrics import Intervals, Scores
+from respona.images.network import Network
 from respona.images.result import ImageResult
 from respona.images.scan import Scan
 from respona.images.settings import ImageSettings
-from respona.images.split import is_withheld, split_trials
-from respona.images.training import Trainer
-from respona.images.training_data import TrainingData
+from respona.images.transfer import read_source
 from respona.settings import Estimator, Progress, no_progress
-from respona.status import dropped_by_status, record_dropped
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-RECIPES: dict[str, type[DefaultRecipe | LurzRecipe]] = {"default": DefaultRecipe, "lurz": LurzRecipe}
-EXAMPLE_IMAGES = 6
 
 
 class ImageModel(Estimator[ImageSettings]):
     """A convolutional core with a readout for each neuron.
 
-    Settings: `recipe`, `epochs`, `shrink`, `precision`, `device` and `seed`, as in `ImageSettings`. After `fit`,
-    `neurons_`, `history_` and `scores_` are as in the run folder, and `result_` holds everything.
+    Its settings are those of `ImageSettings`. After `fit`, `neurons_`, `history_`, `scores_` and `intervals_` are as in
+    the run folder, `module_` is the network, and `result_` holds everything.
     """
 
     schema = ImageSettings
     result_: ImageResult
 
-    def fit(
-        self,
-        images: Any,
-        responses: Any,
-        *,
-        tiers: Any = None,
-        image_ids: Any = None,
-        neuron_ids: Any = None,
-        cortex: Any = None,
-        progress: Progress = no_progress,
-    ) -> Self:
+    def fit(self, images: Any, responses: Any, *, progress: Progress = no_progress, **labels: Any) -> Self:
         """images: (trials, [channels,] height, width). responses: (trials, neurons), NaN where missing.
 
+        The other arrays of a scan are optional:
         tiers: each trial's train, validation or test; by default the images are split.
         image_ids: which trials repeat an image; by default those with the same pixels.
+        neuron_ids: names. match_ids: which neurons are one cell, or -1.
         cortex: (neurons, 2) positions in the brain, in any unit.
+        behavior: (trials, variables). pupil_center: (trials, 2).
         """
-        scan = Scan.from_arrays(
-            images, responses, tiers=tiers, image_ids=image_ids, neuron_ids=neuron_ids, cortex=cortex
-        )
-        self.result_ = fit_scan(scan, self.settings, progress)
+        scans = [(None, Scan.from_arrays(images, responses, **labels))]
+        self.result_ = fit_scans(scans, self.settings, read_source(self.settings), progress)
         return self
 
-    def predict(self, images: Any) -> np.ndarray:
-        """(trials, neurons), in the units of the responses that were fitted."""
-        return self.result_.predict(images)
+    def fit_scans(self, scans: Mapping[str, Mapping[str, Any]], *, progress: Progress = no_progress) -> Self:
+        """Several scans on one core. Each is named, and holds the arrays that `fit` takes."""
 
-    def evaluate(self, images: Any, responses: Any, **labels: Any) -> dict[str, float | None]:
+        def checked(name: str) -> tuple[str, Scan]:
+            with about(name):
+                return name, Scan.from_arrays(**scans[name], name=str(name))
+
+        self.result_ = fit_scans(map(checked, scans), self.settings, read_source(self.settings), progress)
+        return self
+
+    def predict(self, images: Any, **options: Any) -> np.ndarray:
+        """(trials, neurons), in the fitted responses' units. Takes `behavior`, `pupil_center` and a `scan`'s name."""
+        return self.result_.predict(images, **options)
+
+    def evaluate(self, images: Any, responses: Any, *, scan: str | None = None, **labels: Any) -> Scores:
         """The population's scores on images that the fit did not see. Takes what `fit` takes."""
-        return self.result_.evaluate(Scan.from_arrays(images, responses, **labels))
+        return self.result_.evaluate(Scan.from_arrays(images, responses, **labels), scan)
 
-    def score(self, images: Any, responses: Any) -> float | None:
+    def score(self, images: Any, responses: Any, **labels: Any) -> float | None:
         """The mean correlation from `evaluate`."""
-        return self.evaluate(images, responses)["correlation"]
+        return self.evaluate(images, responses, **labels)["correlation"]
+
+    @property
+    def module_(self) -> Network:
+        return self.result_.module()
 
     @property
     def neurons_(self) -> pd.DataFrame:
@@ -81,49 +79,13 @@ class ImageModel(Estimator[ImageSettings]):
         return self.result_.history
 
     @property
-    def scores_(self) -> dict[str, float | None]:
+    def scores_(self) -> Scores:
         return self.result_.scores
 
-    def plot(self) -> "Figure":
+    @property
+    def intervals_(self) -> Intervals:
+        return self.result_.intervals
+
+    def plot(self, scan: str | None = None) -> "Figure":
         """The training curve and each neuron's score."""
-        return self.result_.plot()
-
-
-def fit_scan(scan: Scan, settings: ImageSettings, progress: Progress = no_progress) -> ImageResult:
-    device = choose_device(settings.device)
-    precision = choose_precision(settings.precision, device)
-    split = split_trials(scan, settings.seed)
-    data = TrainingData.prepare(scan, split, settings.shrink)
-    # The caller's random numbers are left as they were.
-    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []), torch.enable_grad():
-        torch.manual_seed(settings.seed)
-        recipe = RECIPES[settings.recipe](data, settings.epochs)
-        history, validation = Trainer(recipe, data, device, precision).run(progress)
-    network = recipe.network.eval().requires_grad_(False)
-
-    test, dropped = (split.test, split.dropped + dropped_by_status("neurons", range(len(data.statuses)), data.statuses))
-    dropped += record_dropped("arrays", {f"not used: {listed(scan.unused)}": scan.unused})
-    if len(test) and is_withheld(scan.responses[test]):
-        dropped += record_dropped("trials", {"test responses are withheld": test})
-        test = test[:0]
-    _, examples = np.unique(scan.fingerprints[split.train], return_index=True)
-    return ImageResult(
-        settings=settings,
-        network=network,
-        history=history,
-        training={
-            "device": str(device),
-            "precision": precision,
-            "trials": {"train": len(split.train), "validation": len(split.validation), "test": len(test)},
-            "validation_correlation": validation,
-        },
-        dropped=dropped,
-        scan_name=scan.name,
-        neuron_ids=scan.neuron_ids,
-        statuses=data.statuses,
-        seen_fingerprints=np.unique(scan.fingerprints[np.r_[split.train, split.validation]]),
-        test_responses=scan.responses[test],
-        test_predictions=predict_trials(network, scan.images, test),
-        test_images=scan.image_of_trial[test],
-        example_images=data.images[examples[:EXAMPLE_IMAGES]].numpy(),
-    )
+        return self.result_.plot(scan)

@@ -1,27 +1,64 @@
 """One scan's images and responses, checked."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from respona.arrays import check_bytes
 from respona.errors import UserError
 
-MAX_CHANNELS = 16
+MAX_CHANNELS, MAX_BEHAVIOR = 16, 64
+Size = tuple[int, int]  # height and width
 
 
 @dataclass(frozen=True)
-class Scan:
-    name: str
+class Stimuli:
+    """All that a prediction needs."""
+
     images: np.ndarray  # (trials, channels, height, width)
+    behavior: np.ndarray | None  # (trials, variables) float32, NaN where missing
+    pupil_center: np.ndarray | None  # (trials, 2)
+    originals: np.ndarray | None = field(default=None, kw_only=True)  # the fingerprints from before a resizing
+
+    @staticmethod
+    def of(images: Any, behavior: Any = None, pupil_center: Any = None, first: int = 0) -> "Stimuli":
+        """`first` is the number by which an error calls the first image."""
+        images = check_images(images, first)
+        return Stimuli(images, *check_states(len(images), behavior, pupil_center))
+
+    def resized(self, size: Size, smooth: bool = True) -> Self:
+        if self.images.shape[2:] == size:
+            return self
+        return replace(self, images=resized(self.images, size, smooth), originals=self.fingerprints)
+
+    @property
+    def known_by(self) -> np.ndarray:
+        """(2, trials) fingerprints, as given and as resized."""
+        return np.stack([self.fingerprints if self.originals is None else self.originals, self.fingerprints])
+
+    def among(self, fingerprints: np.ndarray) -> np.ndarray:
+        return np.logical_or(*np.isin(self.known_by, fingerprints))
+
+    @cached_property
+    def fingerprints(self) -> np.ndarray:
+        """A number for each trial's pixels, the same for the same picture in any file."""
+        digests = (hashlib.sha256(image.astype(np.float32, order="C")).digest()[:8] for image in self.images)
+        return np.frombuffer(b"".join(digests), "<i8")
+
+
+@dataclass(frozen=True)
+class Scan(Stimuli):
+    name: str
     responses: np.ndarray  # (trials, neurons) float32, NaN where missing
     tiers: np.ndarray | None  # (trials,) lower-case text
     image_ids: np.ndarray | None  # (trials,) text
     neuron_ids: list[str] | None
     cortex: np.ndarray | None  # (neurons, 2)
+    match_ids: np.ndarray | None  # (neurons,) text that names a cell across scans; empty if it is not matched
     unused: tuple[str, ...] = ()  # what else its file holds
 
     @classmethod
@@ -34,26 +71,25 @@ class Scan:
         image_ids: Any = None,
         neuron_ids: Any = None,
         cortex: Any = None,
+        match_ids: Any = None,
+        animal_ids: Any = None,
+        behavior: Any = None,
+        pupil_center: Any = None,
         name: str = "scan",
     ) -> "Scan":
-        images = check_images(images)
-        responses = _check_responses(responses, len(images))
+        stimuli = Stimuli.of(images, behavior, pupil_center)
+        responses = _check_responses(responses, len(stimuli.images))
         trials, neurons = responses.shape
         return cls(
-            name,
-            images,
-            responses,
-            None if tiers is None else np.char.lower(_labels(tiers, "tiers", trials, "trials")),
-            None if image_ids is None else _labels(image_ids, "image_ids", trials, "trials"),
-            None if neuron_ids is None else _labels(neuron_ids, "neuron_ids", neurons, "neurons").tolist(),
-            None if cortex is None else _check_cortex(cortex, neurons),
+            **vars(stimuli),
+            name=name,
+            responses=responses,
+            tiers=None if tiers is None else np.char.lower(labels(tiers, "tiers", trials, "trials")),
+            image_ids=None if image_ids is None else labels(image_ids, "image_ids", trials, "trials"),
+            neuron_ids=None if neuron_ids is None else labels(neuron_ids, "neuron_ids", neurons, "neurons").tolist(),
+            cortex=None if cortex is None else _check_cortex(cortex, neurons),
+            match_ids=None if match_ids is None else _cell_names(match_ids, animal_ids, neurons),
         )
-
-    @cached_property
-    def fingerprints(self) -> np.ndarray:
-        """A number for each trial's pixels, the same for the same picture in any file."""
-        digests = (hashlib.sha256(image.astype(np.float32, order="C")).digest()[:8] for image in self.images)
-        return np.frombuffer(b"".join(digests), "<i8")
 
     @cached_property
     def image_of_trial(self) -> np.ndarray:
@@ -83,7 +119,7 @@ def _numbers(values: Any, what: str) -> np.ndarray:
     return array
 
 
-def check_images(values: Any) -> np.ndarray:
+def check_images(values: Any, first: int = 0) -> np.ndarray:
     """As (trials, channels, height, width), without a copy."""
     images = _numbers(values, "images")
     if images.ndim == 3:
@@ -97,8 +133,22 @@ def check_images(values: Any) -> np.ndarray:
         )
     extremes = np.array([images.min(axis=(1, 2, 3)), images.max(axis=(1, 2, 3))], float)
     if len(bad := np.flatnonzero(~(np.abs(extremes) < 1e15).all(axis=0))):
-        raise UserError(f"Image {bad[0]}, from 0, has NaN or infinite pixels. Correct it, or remove its trial.")
+        raise UserError(f"Image {first + bad[0]}, from 0, has NaN or infinite pixels. Correct it, or remove its trial.")
     return images
+
+
+def resized(images: np.ndarray, size: Size, smooth: bool = True) -> np.ndarray:
+    """Bilinear, and unless `smooth` without anti-aliasing. Whole numbers stay whole."""
+    import torch
+
+    check_bytes(images.shape[0] * images.shape[1] * size[0] * size[1] * images.itemsize)
+    out = np.empty((*images.shape[:2], *size), np.float32 if images.dtype.kind in "fb" else images.dtype)
+    for own, space in zip(images, out, strict=True):
+        new = torch.nn.functional.interpolate(
+            torch.tensor(own[None].astype(np.float32)), size, mode="bilinear", antialias=smooth
+        )
+        space[:] = new[0] if out.dtype.kind == "f" else new[0].round()
+    return out
 
 
 def _check_responses(values: Any, trials: int) -> np.ndarray:
@@ -111,19 +161,51 @@ def _check_responses(values: Any, trials: int) -> np.ndarray:
             "Transpose them to (trials, neurons)" if responses.shape[1] == trials else "Give one row for each image"
         )
         raise UserError(f"There are {trials:,} images but {len(responses):,} rows of responses. {remedy}.")
-    if len(bad := np.argwhere(np.abs(responses, dtype=float) > 1e15)):
+    if len(bad := np.argwhere((responses > np.float32(1e15)) | (responses < np.float32(-1e15)))):
         raise UserError(
             f"The response of neuron {bad[0, 1]} in trial {bad[0, 0]} is infinite. Mark it as missing, with NaN."
         )
     return responses.astype(np.float32, copy=False)
 
 
-def _labels(values: Any, name: str, count: int, of: str) -> np.ndarray:
-    labels = np.asarray(values)
-    if labels.size != count or labels.squeeze().ndim > 1:
-        raise UserError(f"{name} has shape {labels.shape}, but there are {count:,} {of}. Give one for each.")
-    text = np.char.decode(labels, "utf-8", "replace") if labels.dtype.kind == "S" else labels.astype(str)
+def labels(values: Any, name: str, count: int, of: str) -> np.ndarray:
+    given = np.asarray(values)
+    if given.size != count or given.squeeze().ndim > 1:
+        raise UserError(f"{name} has shape {given.shape}, but there are {count:,} {of}. Give one for each.")
+    text = np.char.decode(given, "utf-8", "replace") if given.dtype.kind == "S" else given.astype(str)
     return np.char.strip(text.ravel())
+
+
+def _cell_names(match_ids: Any, animal_ids: Any, neurons: int) -> np.ndarray:
+    """Each animal numbers its own cells, and 7.0 is 7."""
+    cells, animals = (
+        pd.Series(labels(values, name, neurons, "neurons")).str.removesuffix(".0")
+        for name, values in (
+            ("match_ids", match_ids),
+            ("animal_ids", [""] * neurons if animal_ids is None else animal_ids),
+        )
+    )
+    return np.where(cells.str.lower().isin(["", "-1", "nan", "na", "none"]), "", animals + "/" + cells).astype(str)
+
+
+def check_states(trials: int, behavior: Any = None, pupil_center: Any = None) -> tuple[Any, Any]:
+    return (
+        _check_states(behavior, "behavior", trials, range(1, MAX_BEHAVIOR + 1)),
+        _check_states(pupil_center, "pupil_center", trials, range(2, 3)),
+    )
+
+
+def _check_states(values: Any, name: str, trials: int, widths: range) -> np.ndarray | None:
+    if values is None:
+        return None
+    states = _numbers(values, f"values of {name}")
+    states = states[:, None] if states.ndim == 1 else states
+    if states.ndim != 2 or len(states) != trials or states.shape[1] not in widths:
+        width = widths[0] if len(widths) == 1 else f"up to {widths[-1]} variables"
+        raise UserError(f"{name} has shape {np.shape(values)}. Give ({trials}, {width}): a row for each image.")
+    if len(bad := np.argwhere(np.abs(states, dtype=float) > 1e15)):
+        raise UserError(f"{name} is infinite in trial {bad[0, 0]}. Mark it as missing, with NaN.")
+    return states.astype(np.float32)
 
 
 def _check_cortex(values: Any, neurons: int) -> np.ndarray:

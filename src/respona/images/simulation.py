@@ -1,11 +1,16 @@
-"""A simulated scan of simple and complex cells, with known true rates."""
+"""A simulated mouse: simple and complex cells on a retinotopic map, with known true rates."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from respona.errors import UserError
+from respona.images.settings import MouseSettings
+
 VALIDATION_IMAGES, TEST_IMAGES, TEST_REPEATS = 100, 50, 8
-MEAN_COUNT = 2.0
+RETINOTOPY = np.array([[0.9, 0.3], [-0.3, 0.9]]) / 600  # from micrometres of cortex to the image's half sides
+EYE_MOVEMENT, RUNNING_GAIN = 1.5, 0.4  # standard deviations, in pixels and in log rate
+MAX_VALUES = 10**9
 
 
 @dataclass(frozen=True)
@@ -13,38 +18,87 @@ class SimulatedScan:
     arrays: dict[str, np.ndarray]  # as in a scan .npz, and as ImageModel.fit takes them
     rates: np.ndarray  # (trials, neurons)
     positions: np.ndarray  # (neurons, 2) x and y, from -1 to 1 across the image
+    filters: np.ndarray  # (neurons, height, width); a complex cell also answers this filter's other phases
+    simple: np.ndarray  # (neurons,) whether each is a simple cell
+
+    @property
+    def truth(self) -> dict[str, np.ndarray]:
+        return {name: getattr(self, name) for name in ("rates", "positions", "filters", "simple")}
 
 
-def simulate(neurons: int = 200, images: int = 1000, size: tuple[int, int] = (24, 32), seed: int = 0) -> SimulatedScan:
-    """Gabor cells on a retinotopic map, seeing `images` training images of smooth noise. Counts are Poisson."""
-    rng = np.random.default_rng(seed)
-    tiers = np.repeat(["train", "validation", "test"], [images, VALIDATION_IMAGES, TEST_IMAGES])
-    frequency = np.hypot(np.fft.fftfreq(size[0])[:, None], np.fft.rfftfreq(size[1]))
-    noise = np.fft.irfft2(np.fft.rfft2(rng.standard_normal((len(tiers), *size))) / (frequency + 0.05), size)
-    pixels = (128 + 45 * noise / noise.std()).clip(0, 255).round().astype(np.uint8)
+@dataclass(frozen=True)
+class SimulatedMouse(SimulatedScan):
+    """Its own arrays and truth are those of its first scan."""
 
-    cortex = rng.uniform(-300, 300, (neurons, 2))
-    positions = cortex @ np.array([[0.9, 0.3], [-0.3, 0.9]]) / 600 + rng.normal(0, 0.04, (neurons, 2))
-    phases = (pixels.reshape(len(pixels), -1) - 128.0) @ _gabors(positions, size, rng).T
-    drive = np.where(np.arange(neurons) % 2, np.abs(phases) ** 2, phases.real.clip(min=0) ** 1.5)
-    rates = MEAN_COUNT * (0.15 + 0.85 * drive / drive.mean(axis=0))
+    scans: dict[str, SimulatedScan]
 
+
+@dataclass(frozen=True)
+class _Cells:
+    cortex: np.ndarray
+    positions: np.ndarray
+    gabors: np.ndarray  # (cells, pixels), complex: the real and imaginary parts are a quarter cycle apart
+    running: np.ndarray
+
+
+def simulate(settings: MouseSettings) -> SimulatedMouse:
+    trials, pixels = settings.images + VALIDATION_IMAGES + TEST_IMAGES * TEST_REPEATS, np.prod(settings.size)
+    if (values := settings.scans * (trials * (settings.neurons + pixels) + settings.neurons * pixels)) > MAX_VALUES:
+        raise UserError(f"That comes to {values:,} values, and the limit is {MAX_VALUES:,}. Simulate less at once.")
+    rng = np.random.default_rng(settings.seed)
+    matched = round(settings.matched * settings.neurons)
+    common, test_images = _draw_cells(matched, settings.size, rng), _draw_images(TEST_IMAGES, settings.size, rng)
+    scans = {}
+    for number in range(1, settings.scans + 1):
+        own = _draw_cells(settings.neurons - matched, settings.size, rng)
+        cells = _Cells(*map(np.concatenate, zip(vars(common).values(), vars(own).values(), strict=True)))
+        scans[f"scan-{number}"] = scan = _record(cells, test_images, settings, rng)
+        if settings.scans > 1:
+            scan.arrays["match_ids"] = np.r_[np.arange(matched), np.full(settings.neurons - matched, -1)]
+            scan.arrays["animal_ids"] = np.full(settings.neurons, settings.seed)
+    return SimulatedMouse(**vars(scans["scan-1"]), scans=scans)
+
+
+def _record(cells: _Cells, test_images: np.ndarray, settings: MouseSettings, rng: np.random.Generator) -> SimulatedScan:
+    tiers = np.repeat(["train", "validation", "test"], [settings.images, VALIDATION_IMAGES, TEST_IMAGES])
     shown = rng.permutation(np.arange(len(tiers)).repeat(np.where(tiers == "test", TEST_REPEATS, 1)))
-    arrays = {
-        "images": pixels[shown],
-        "responses": rng.poisson(rates[shown]).astype(np.float32),
-        "tiers": tiers[shown],
-        "image_ids": shown,
-        "cortex": cortex,
-    }
-    return SimulatedScan(arrays, rates[shown], positions)
+    images = np.concatenate([_draw_images(len(tiers) - TEST_IMAGES, settings.size, rng), test_images])[shown]
+    arrays = {"images": images, "tiers": tiers[shown], "image_ids": shown, "cortex": cells.cortex}
+    seen, gains = images - np.float32(128), np.ones(1)
+    if settings.behavior:
+        arrays["behavior"], arrays["pupil_center"] = rng.normal(size=(len(shown), 3)), rng.normal(size=(len(shown), 2))
+        seen = _shifted(seen, EYE_MOVEMENT * arrays["pupil_center"])
+        gains = np.exp(np.outer(arrays["behavior"][:, 2], cells.running))
+    simple, phases = np.arange(settings.neurons) % 2 == 0, seen.reshape(len(seen), -1) @ cells.gabors.T
+    drive = np.where(simple, phases.real.clip(min=0) ** 1.5, np.abs(phases) ** 2)
+    rates = (settings.count * (0.15 + 0.85 * drive / drive.mean(axis=0)) * gains).astype(np.float32)
+    if settings.noise == "gaussian":
+        rates -= settings.count
+    noisy = rng.poisson(rates) if settings.noise == "poisson" else rng.normal(rates, settings.count**0.5)
+    filters = cells.gabors.real.reshape(-1, *settings.size)
+    return SimulatedScan(arrays | {"responses": noisy.astype(np.float32)}, rates, cells.positions, filters, simple)
 
 
-def _gabors(positions: np.ndarray, size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
-    """(neurons, pixels), complex: the real and imaginary parts are a quarter cycle apart."""
+def _draw_images(count: int, size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
+    """Noise whose amplitude falls with frequency, as that of natural scenes does."""
+    frequency = np.hypot(np.fft.fftfreq(size[0])[:, None], np.fft.rfftfreq(size[1]))
+    noise = np.fft.irfft2(np.fft.rfft2(rng.standard_normal((count, *size))) / (frequency + 0.05), size)
+    return (128 + 45 * noise / noise.std()).clip(0, 255).round().astype(np.uint8)
+
+
+def _shifted(images: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    """What an eye sees that looks (trials, 2) pixels to the right and down. The images are periodic."""
+    rows, columns = np.fft.fftfreq(images.shape[1])[:, None], np.fft.rfftfreq(images.shape[2])
+    turns = shifts[:, :1, None] * columns + shifts[:, 1:, None] * rows
+    return np.fft.irfft2(np.fft.rfft2(images) * np.exp(2j * np.pi * turns), images.shape[1:]).astype(np.float32)
+
+
+def _draw_cells(count: int, size: tuple[int, int], rng: np.random.Generator) -> _Cells:
+    cortex = rng.uniform(-300, 300, (count, 2))
+    positions = cortex @ RETINOTOPY + rng.normal(0, 0.04, (count, 2))
     rows, columns = np.indices(size).reshape(2, -1)
     x, y = (columns - (positions[:, :1] + 1) / 2 * (size[1] - 1), rows - (positions[:, 1:] + 1) / 2 * (size[0] - 1))
-    angle, phase = rng.uniform(0, 2 * np.pi, (2, len(positions), 1))
-    period = rng.uniform(6, 9, (len(positions), 1))
+    (angle, phase), period = rng.uniform(0, 2 * np.pi, (2, count, 1)), rng.uniform(6, 9, (count, 1))
     wave = 2 * np.pi * (x * np.cos(angle) + y * np.sin(angle)) / period + phase
-    return np.exp(1j * wave - (x**2 + y**2) / (2 * (0.33 * period) ** 2))
+    gabors = np.exp(1j * wave - (x**2 + y**2) / (2 * (0.33 * period) ** 2)).astype(np.complex64)
+    return _Cells(cortex, positions, gabors, rng.normal(RUNNING_GAIN / 2, RUNNING_GAIN / 2, count))

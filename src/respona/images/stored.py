@@ -1,55 +1,114 @@
-"""An image result in run format 1, whose arrays have a place for each ensemble member and each scan."""
+"""An image result as a run folder holds it."""
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from torch import nn
 
-from respona.images.network import Architecture, Network
-from respona.images.result import ImageResult
+from respona.images.architecture import AnyCore, Architecture
+from respona.images.metrics import population_scores
+from respona.images.migration import to_format_3
+from respona.images.network import Network, Scales
+from respona.images.readouts import Readout
+from respona.images.result import ImageResult, ScanResult
 from respona.images.settings import ImageSettings
 from respona.images.training import HISTORY
 from respona.storage import Stored, prefixed, under
 
-_MEMBER, _SCAN = "members.0.", "scans.0."
-_DATA = ("seen_fingerprints", "test_responses", "test_predictions", "test_images", "example_images")
+_FIELDS = ("name", "neuron_ids", "statuses", "trials")
+_DATA = (
+    "seen_fingerprints",
+    "validation_correlations",
+    "validation_images",
+    "test_responses",
+    "test_predictions",
+    "test_images",
+    "example_images",
+    "cortex",
+)
 
 
-def _stored_name(name: str) -> str:
-    """Scans share a member's core; everything else belongs to one scan."""
-    return _MEMBER + ("" if name.startswith("core.") else _SCAN) + name
+def _modules(networks: list[Network]) -> dict[str, nn.Module]:
+    """By their arrays' prefixes. Scans share the cores, and so may members."""
+    cores = dict.fromkeys(networks[0].cores)
+    modules = {f"cores.{index}.": core for index, core in enumerate(cores)}
+    for scan, network in enumerate(networks):
+        modules[f"scans.{scan}."] = network.scales
+        modules |= {f"members.{member}.scans.{scan}.": readout for member, readout in enumerate(network.readouts)}
+    return modules
 
 
 def to_stored(result: ImageResult) -> Stored:
-    architecture = result.network.architecture
-    scan = {"name": result.scan_name, "neuron_ids": result.neuron_ids, "statuses": result.statuses}
+    members = result.scans[0].network.members
+    cores = list(dict.fromkeys(core for core, _ in members))
     manifest = {
         "family": "images",
-        "settings": result.settings.model_dump(),
-        "seed": result.settings.seed,
+        "settings": result.settings and result.settings.model_dump(),
+        "seed": result.settings and result.settings.seed,
         "scores": result.scores,
+        "intervals": result.intervals,
+        "notes": result.notes,
         "dropped": result.dropped,
-        "members": [{"core": architecture.core.model_dump(), "training": result.training}],
-        "scans": [scan | {"shape": architecture.model_dump(exclude={"core"})}],
+        "training": result.training,
+        "cores": [core.shape.model_dump() for core in cores],
+        "members": [{"core": cores.index(core)} for core, _ in members],
+        "scans": [
+            {name: getattr(scan, name) for name in _FIELDS}
+            | {
+                "scores": population_scores([scan.test]),
+                "shape": scan.network.architecture.model_dump(exclude={"core"}),
+            }
+            for scan in result.scans
+        ],
     }
-    model = {_stored_name(name): tensor.cpu().numpy() for name, tensor in result.network.state_dict().items()}
-    data = prefixed(_SCAN, {name: getattr(result, name) for name in _DATA})
-    data |= prefixed(_MEMBER + "history.", {name: np.asarray(result.history[name]) for name in HISTORY})
+    model, data = (
+        dict[str, np.ndarray](),
+        prefixed("history.", {name: np.asarray(result.history[name]) for name in HISTORY}),
+    )
+    for prefix, module in _modules([scan.network for scan in result.scans]).items():
+        model |= prefixed(prefix, {name: tensor.cpu().numpy() for name, tensor in module.state_dict().items()})
+    for index, scan in enumerate(result.scans):
+        data |= prefixed(f"scans.{index}.", {name: getattr(scan, name) for name in _DATA})
     return Stored(manifest, model, data, {"neurons.csv": result.neurons, "history.csv": result.history})
 
 
 def from_stored(stored: Stored) -> ImageResult:
-    (member,), (scan,) = stored.manifest["members"], stored.manifest["scans"]
+    stored = to_format_3(stored) if stored.manifest["format"] < 3 else stored
+    manifest = stored.manifest
     with torch.random.fork_rng(devices=[]):  # building draws first weights
-        network = Network(Architecture(core=member["core"], **scan["shape"]))
-    network.load_state_dict({name: torch.tensor(stored.model[_stored_name(name)]) for name in network.state_dict()})
+        networks = _build(manifest)
+    for prefix, module in _modules(networks).items():
+        module.load_state_dict({name: torch.tensor(array) for name, array in under(prefix, stored.model).items()})
+    scans = [
+        ScanResult(
+            network=network,
+            dropped=[
+                {key: value for key, value in entry.items() if key != "scan"}
+                for entry in manifest["dropped"]
+                if entry.get("scan", scan["name"]) == scan["name"]
+            ],
+            **{name: scan[name] for name in _FIELDS},
+            **under(f"scans.{index}.", stored.data),
+        )
+        for index, (scan, network) in enumerate(zip(manifest["scans"], networks, strict=True))
+    ]
     return ImageResult(
-        settings=ImageSettings.parse(stored.manifest["settings"]),
-        network=network.eval().requires_grad_(False),
-        history=pd.DataFrame(under(_MEMBER + "history.", stored.data), columns=HISTORY),
-        training=member["training"],
-        dropped=stored.manifest["dropped"],
-        scan_name=scan["name"],
-        neuron_ids=scan["neuron_ids"],
-        statuses=scan["statuses"],
-        **under(_SCAN, stored.data),
+        settings=manifest["settings"] and ImageSettings.parse(manifest["settings"]),
+        scans=scans,
+        history=pd.DataFrame(under("history.", stored.data), columns=HISTORY),
+        training=manifest["training"],
+        notes=manifest["notes"],
     )
+
+
+def _build(manifest: dict[str, Any]) -> list[Network]:
+    networks, cores = [], list[AnyCore]()
+    for scan in manifest["scans"]:
+        shapes = [Architecture(core=core, **scan["shape"]) for core in manifest["cores"]]
+        cores = cores or [shape.core.build() for shape in shapes]
+        chosen = [member["core"] for member in manifest["members"]]
+        network = Network(Scales.of(shapes[0]), [cores[at] for at in chosen], [Readout(shapes[at]) for at in chosen])
+        networks.append(network.float().eval().requires_grad_(False))
+    return networks

@@ -1,83 +1,176 @@
-"""The training loop that every recipe shares."""
+"""The training loop that every recipe shares. An ensemble's members go through the epochs side by side."""
 
-import copy
 import math
 import time
+from collections.abc import Sequence
+from typing import Protocol
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
 from respona.errors import UserError
-from respona.hardware import keep_freed_memory
 from respona.images.metrics import correlation, mean_of_defined
-from respona.images.prediction import BATCH
-from respona.images.recipes.base import Recipe
-from respona.images.training_data import TrainingData
+from respona.images.recipes.base import IMPROVEMENT, Recipe
+from respona.memory import keep_freed_memory
 from respona.settings import Progress
+from respona.storage import prefixed, under
 
-IMPROVEMENT = 1e-6
 HISTORY = ["epoch", "seconds", "loss", "validation_correlation"]
+Arrays = dict[str, np.ndarray]
 
 
-class Trainer:
-    def __init__(self, recipe: Recipe, data: TrainingData, device: torch.device, precision: str) -> None:
-        keep_freed_memory()
-        self.recipe, self.data, self.device, self.precision = recipe.to(device), data, device, precision
-        self.tensors = [part.to(device) for part in (data.images, data.responses, data.known)]
-        self.validation_images = data.validation_images.to(device)
-        recipe.optimiser = recipe.make_optimiser()
+class Checkpoint(Protocol):
+    def load(self) -> Arrays | None: ...
 
-    def step(self, trials: Tensor, progress: float) -> Tensor:
-        """One update on these training trials. Returns their summed Poisson loss."""
-        recipe, (images, responses, known) = self.recipe, (part[trials] for part in self.tensors)
-        rates = recipe.sample_rates(self._maps(images))
-        losses = (rates - responses * (rates + 1e-8).log()) * known
-        recipe.optimiser.zero_grad()
-        recipe.objective(losses, progress).backward()
-        recipe.optimiser.step()
-        recipe.after_step()
-        return losses.detach().sum()
+    def save(self, arrays: Arrays) -> None: ...
+
+
+class Member:
+    """One model in training, with its best state so far."""
+
+    def __init__(self, recipe: Recipe, device: torch.device) -> None:
+        self.recipe = recipe.to(device)
+        self.optimiser = torch.optim.AdamW(recipe.parameter_groups(), weight_decay=0, fused=True)
+        self.heights = [group["lr"] for group in self.optimiser.param_groups]
+        self.learning_core = any(tensor.requires_grad for tensor in recipe.core.parameters())
+        self.learned = recipe if self.learning_core else recipe.head_modules
+        self.scores: list[float] = []
+        self.best_score, self.best = -math.inf, self._snapshot()
+
+    @property
+    def running(self) -> bool:
+        return len(self.scores) < self.recipe.epochs and self.recipe.after_epoch(self.scores) != "stop"
+
+    def step(self, scan: int, rows: Tensor, progress: float) -> Tensor:
+        """One update on these rows of a scan. Returns their summed loss, and the number of responses."""
+        recipe, feed = self.recipe, self.recipe.feeds[scan]
+        weights, responses = recipe.draw_weights(scan), feed.data.responses[rows]
+        rates, known = recipe.rates(scan, rows, weights), ~responses.isnan()
+        responses = responses.nan_to_num()
+        losses = rates - responses * (rates + 1e-8).log() if feed.data.rectified else (rates - responses) ** 2 / 2
+        losses, pace = losses * known, recipe.pace(progress, self.scores)
+        for group, height in zip(self.optimiser.param_groups, self.heights, strict=True):
+            group["lr"] = height * pace
+        self.optimiser.zero_grad()
+        recipe.objective(scan, losses, weights, progress).backward()
+        self.optimiser.step()
+        return torch.stack([losses.detach().sum(), known.sum()])
+
+    def train_epoch(self) -> Tensor:
+        self.recipe.core.train(self.learning_core)
+        steps, done = self.recipe.batches(), len(self.scores)
+        progress = (done + (np.arange(len(steps)) + 0.5) / len(steps)) / self.recipe.epochs
+        sums = [self.step(*step, share) for step, share in zip(steps, progress.tolist(), strict=True)]
+        self.publish()
+        return torch.stack(sums).sum(0)
+
+    def publish(self) -> None:
+        self.recipe.core.eval()
+        for head in self.recipe.heads:
+            head.publish()
 
     @torch.no_grad()
-    def validate(self) -> float:
-        network = self.recipe.network.eval()
-        rates = torch.cat([network.readout(self._maps(batch)) for batch in self.validation_images.split(BATCH)])
-        score = mean_of_defined(correlation(rates.cpu().numpy(), self.data.validation_responses))
-        return math.nan if score is None else score
+    def validation_rates(self, scan: int) -> Tensor:
+        readout, feed = self.recipe.heads[scan].readout, self.recipe.feeds[scan]
+        return torch.cat([readout(maps, states) for _, maps, states in feed.over(feed.data.validation)])
 
-    def _maps(self, images: Tensor) -> Tensor:
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bfloat16"):
-            return self.recipe.network.core(images)
+    def keep_if_better(self, score: float) -> None:
+        if score > self.best_score + IMPROVEMENT:
+            self.best_score, self.best = score, self._snapshot()
 
-    def run(self, progress: Progress) -> tuple[pd.DataFrame, float]:
-        """Leaves the network in its best state. Returns the history, and that state's validation correlation."""
-        recipe, began, history = self.recipe, time.perf_counter(), []
-        best_score, best, responses = -math.inf, {}, int(self.data.known.sum())
-        progress("Training epochs", 0, recipe.epochs)
-        for epoch in range(recipe.epochs):
-            recipe.train()
-            batches = recipe.batches()
-            losses = [
-                self.step(trials, (epoch + at / len(batches)) / recipe.epochs) for at, trials in enumerate(batches)
-            ]
-            loss, score = float(torch.stack(losses).sum()) / responses, self.validate()
-            if not math.isfinite(loss + score):
-                raise UserError(
-                    f"In epoch {epoch + 1} the loss is {loss:.3g} and the validation correlation {score:.3g}. "
-                    "Check that the validation responses vary, and that no image or response is wildly out of range."
-                )
-            history.append((epoch + 1, round(time.perf_counter() - began, 3), loss, score))
-            if improved := score > best_score + IMPROVEMENT:
-                best_score, best = score, copy.deepcopy(recipe.state_dict())
-            progress("Training epochs", epoch + 1, recipe.epochs)
-            if not recipe.after_epoch(improved, best):
-                progress("Training epochs", epoch + 1, epoch + 1)
-                break
+    def restore_best(self) -> None:
+        self.learned.load_state_dict(self.best)
 
-        recipe.load_state_dict(best)
-        recipe.polish(self.data)
-        if not (score := self.validate()) > best_score:
-            score = best_score
-            recipe.load_state_dict(best)
-        return pd.DataFrame(history, columns=HISTORY), score
+    def _snapshot(self) -> dict[str, Tensor]:
+        return {name: tensor.clone() for name, tensor in self.learned.state_dict().items()}
+
+    def state(self) -> Arrays:
+        tensors = prefixed("now.", self.learned.state_dict()) | prefixed("best.", self.best)
+        for index, moments in self.optimiser.state_dict()["state"].items():
+            tensors |= prefixed(f"optimiser.{index}.", moments)
+        scores = np.array([self.best_score, *self.scores])
+        return {name: tensor.cpu().numpy() for name, tensor in tensors.items()} | {"scores": scores}
+
+    def resume(self, arrays: Arrays) -> None:
+        tensors = {name: torch.tensor(array) for name, array in arrays.items()}
+        self.learned.load_state_dict(under("now.", tensors))
+        self.best, (self.best_score, *self.scores) = under("best.", tensors), arrays["scores"].tolist()
+        indices = {int(name.split(".")[0]) for name in under("optimiser.", tensors)}
+        moments = {index: under(f"optimiser.{index}.", tensors) for index in indices}
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
+        self.recipe.core.eval()
+
+
+def _correlations(members: Sequence[Member], scan: int) -> np.ndarray:
+    """(members + 1, neurons) on validation: each member's, and last the ensemble's."""
+    data, rates = members[0].recipe.feeds[scan].data, [own.validation_rates(scan).cpu().numpy() for own in members]
+    responses = data.responses[data.validation].cpu().numpy()
+    own = [correlation(predicted, responses) for predicted in rates]
+    return np.array([*own, own[0] if len(own) == 1 else correlation(np.mean(rates, axis=0), responses)])
+
+
+def validate(members: Sequence[Member]) -> list[float]:
+    """The means of those over all scans' neurons."""
+    scores = np.hstack([_correlations(members, scan) for scan in range(len(members[0].recipe.feeds))])
+    return [math.nan if (mean := mean_of_defined(row)) is None else mean for row in scores]
+
+
+def seed_with(*numbers: int) -> None:
+    """Each member's every epoch has a seed of its own, so a resumed fit draws what an unbroken one does."""
+    torch.manual_seed(int(np.random.SeedSequence(numbers).generate_state(1)[0]))
+
+
+def train(
+    members: Sequence[Member], seed: int, progress: Progress, checkpoint: Checkpoint | None
+) -> tuple[pd.DataFrame, list[np.ndarray]]:
+    """Leaves each member in its best state. Returns the history, and each scan's neurons' validation correlations."""
+    keep_freed_memory()
+    history, epochs = _begin(members, checkpoint), members[0].recipe.epochs
+    began = time.perf_counter() - (history[-1][1] if history else 0)
+    progress("Training epochs", len(history), epochs)
+    while running := [index for index, member in enumerate(members) if member.running]:
+        sums = []
+        for index in running:
+            seed_with(seed, index, len(history) + 1)
+            sums.append(members[index].train_epoch())
+        loss, scores = float(torch.div(*torch.stack(sums).sum(0))), validate(members)
+        if not math.isfinite(loss + sum(scores)):
+            raise UserError(
+                f"In epoch {len(history) + 1} the loss is {loss:.3g} and the validation correlation {scores[-1]:.3g}. "
+                "Check that the validation responses vary, and that no image or response is wildly out of range."
+            )
+        for member, score in ((members[index], scores[index]) for index in running):
+            member.scores.append(score)
+            member.keep_if_better(score)
+            if member.recipe.after_epoch(member.scores) != "go on":
+                member.restore_best()
+        history.append([len(history) + 1, round(time.perf_counter() - began, 3), loss, scores[-1]])
+        if checkpoint is not None:
+            states = (prefixed(f"{index}.", member.state()) for index, member in enumerate(members))
+            checkpoint.save({"history": np.array(history)} | {name: own[name] for own in states for name in own})
+        progress("Training epochs", len(history), epochs if any(own.running for own in members) else len(history))
+
+    for member in members:
+        member.restore_best()
+        member.recipe.polish()
+    for member, score in zip(members, validate(members), strict=False):
+        member.keep_if_better(score)
+        member.restore_best()
+    final = [_correlations(members, scan)[-1] for scan in range(len(members[0].recipe.feeds))]
+    return pd.DataFrame(history, columns=HISTORY).astype({"epoch": int}), final
+
+
+def _begin(members: Sequence[Member], checkpoint: Checkpoint | None) -> list[list[float]]:
+    """The history so far."""
+    if checkpoint is not None and (saved := checkpoint.load()) is not None:
+        for index, member in enumerate(members):
+            member.resume(under(f"{index}.", saved))
+        return saved["history"].tolist()
+    if members[0].recipe.starts_fitted:
+        for member in members:
+            member.publish()
+        for member, score in zip(members, validate(members), strict=False):
+            member.keep_if_better(score)
+    return []

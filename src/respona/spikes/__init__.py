@@ -7,8 +7,10 @@ __getattr__, __all__ = lazily(
     {
         "spikes.estimator": ["SpikeModel"],
         "spikes.result": ["SpikeResult"],
-        "spikes.settings": ["SpikeSettings"],
+        "spikes.settings": ["ReadSettings", "SpikeSettings"],
+        "spikes.pooled": ["PooledResult"],
         "spikes.simulation_settings": ["SimulationSettings"],
-        "workflows.spikes": ["fit", "predict", "simulate"],
+        "workflows.spikes": ["fit", "predict", "simulate", "to_phy"],
+        "workflows.scans": ["to_scan"],
     },
 )

@@ -92,7 +92,7 @@ class Background:
         return drive
 
     def distance(self, other: "Background") -> float:
-        moves = np.r_[other.baseline.log_rates - self.baseline.log_rates, other.coefficients - self.coefficients]
+        moves = np.append(other.baseline.log_rates - self.baseline.log_rates, other.coefficients - self.coefficients)
         return np.abs(moves).max()
 
     def toward(self, target: "Background", share: float) -> "Background":
@@ -112,6 +112,8 @@ class Background:
         baseline = self.baseline.relearned(block_residuals, block_weights)
         lost_score, lost, baseline_after = baseline.eliminate(block_residuals, block_weights, information.shared)
         values, own = len(score), information.own - lost
+        if not len(self.coefficients):
+            return score - lost_score, own, lambda step: replace(self, baseline=baseline_after(step))
         score = np.r_[score, residuals @ self.terms.columns - self.terms.precisions * self.coefficients] - lost_score
         cross = own[values:, :values]
         solved = np.linalg.solve(own[values:, values:] + np.diag(self.terms.precisions), np.c_[cross, score[values:]])

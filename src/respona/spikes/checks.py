@@ -1,21 +1,20 @@
 """Times, columns and labels as users give them, checked."""
 
-import re
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from respona.errors import UserError, listed
-from respona.tables import column_key
+from respona.spikes.objects import plain_times
+from respona.tables import column_key, in_natural_order, label_text
 
 LATEST_TIME = 1e11  # seconds; past any clock, and within what whole microseconds can count
 
 
-def to_seconds(values: Any, what: str) -> np.ndarray:
+def to_seconds(values: Any, what: str, latest: float = LATEST_TIME) -> np.ndarray:
     try:
-        given = np.atleast_1d(values)
+        given = np.atleast_1d(plain_times(values))
         if given.dtype.kind in "mMbc":
             raise TypeError(f"they are of type {given.dtype}")
         times = given.astype(float)
@@ -24,7 +23,7 @@ def to_seconds(values: Any, what: str) -> np.ndarray:
     if times.size != len(times):
         raise UserError(f"{what} have shape {times.shape}. Give one time after another.")
     times = times.ravel()
-    if len(bad := np.flatnonzero(~(np.abs(times) < LATEST_TIME))):
+    if len(bad := np.flatnonzero(~(np.abs(times) < latest))):
         raise UserError(
             f"{what} include {times[bad[0]]:g} at position {bad[0]}, from 0. "
             f"Times must be seconds, finite and below {LATEST_TIME:g}: correct or remove it."
@@ -44,17 +43,6 @@ def columns_of(table: Any, required: list[str], what: str) -> dict[str, Any]:
     return columns
 
 
-def in_natural_order(names: Iterable[str]) -> list[str]:
-    """Numbers by value, and unit2 before unit10."""
-
-    def key(name: str) -> tuple[Any, ...]:
-        if re.fullmatch(r"-?\d+(\.\d+)?", name):
-            return 0, float(name), name
-        return 1, re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
-
-    return sorted(names, key=key)
-
-
 def encode(labels: Any, what: str) -> tuple[np.ndarray, list[str]]:
     """Each label's index into the names, which are text."""
     codes, values = pd.factorize(pd.Series(labels))
@@ -62,5 +50,22 @@ def encode(labels: Any, what: str) -> tuple[np.ndarray, list[str]]:
         raise UserError(
             f"Row {missing[0] + 1} has no {what} ({len(missing):,} such in all). Fill it in or remove the row."
         )
-    names = in_natural_order({str(value) for value in values})
-    return pd.Index(names).get_indexer([str(value) for value in values])[codes], names
+    texts = [label_text(value) for value in values.tolist()]
+    names = in_natural_order(set(texts))
+    return pd.Index(names).get_indexer(texts)[codes], names
+
+
+def by_label(times: np.ndarray, labels: Any) -> dict[str, np.ndarray]:
+    """Each unit's times, in their given order."""
+    codes, names = encode(labels, "unit")
+    order = np.argsort(codes.astype(np.min_scalar_type(len(names))), kind="stable")  # a radix sort, for small codes
+    return dict(zip(names, np.split(times[order], np.cumsum(np.bincount(codes))[:-1]), strict=False))
+
+
+def from_samples(by_unit: dict[str, np.ndarray], sample_rate: float) -> dict[str, np.ndarray]:
+    if any((to_seconds(times, "Spike times", np.inf) % 1).any() for times in by_unit.values()):
+        raise UserError(
+            "--sample-rate says that spike times are sample numbers, but some are not whole. "
+            "Leave it out for times in seconds, or give --noise gaussian for traces."
+        )
+    return {unit: to_seconds(times / sample_rate, "Spike times") for unit, times in by_unit.items()}

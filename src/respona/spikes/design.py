@@ -68,7 +68,7 @@ class Design:
             "same time and kernel as an earlier row": repeated & ~unseen,
             "no breath recorded to align to": unaligned & ~unseen & ~repeated,
         }
-        dropped += record_dropped("events", {reason: np.flatnonzero(which) for reason, which in reasons.items()})
+        dropped += record_dropped("events", {reason: events.rows[which] for reason, which in reasons.items()})
         dropped += record_dropped("kernels", {"no event in the observed time": np.delete(names, used)})
         timeline = Timeline.build(times[rows], kind_of, lag_edges, blocks)
         if recording.cycles is not None:

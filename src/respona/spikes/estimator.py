@@ -1,15 +1,19 @@
 """The spike estimator."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
+from respona.errors import UserError
 from respona.settings import Estimator, Progress, no_progress
-from respona.spikes import methods, population
+from respona.spikes import methods
 from respona.spikes.design import Design
 from respona.spikes.fitter import Fitter
+from respona.spikes.observed import by_observed_time
+from respona.spikes.pooled import AnyResult, clustered
 from respona.spikes.recording import Recording
 from respona.spikes.result import SpikeResult
 from respona.spikes.settings import SpikeSettings
@@ -27,7 +31,7 @@ class SpikeModel(Estimator[SpikeSettings]):
     """
 
     schema = SpikeSettings
-    result_: SpikeResult
+    result_: AnyResult
 
     def fit(
         self,
@@ -45,9 +49,11 @@ class SpikeModel(Estimator[SpikeSettings]):
         events: times, or a table with `time` and other columns. Without them, each unit's events are found.
         trials: the observed time, as (trials, 2) or a table with `start` and `stop`.
         phase: the times at which breaths start, or a breathing trace.
+
+        Each may also be the matching object of pynapple, Neo or SpikeInterface.
         """
         recording = Recording.from_arrays(spikes, events, trials, phase, self.settings)
-        self.result_ = fit_recording(recording, Design.plan(recording, self.settings), self.settings, progress)
+        self.result_ = fit_parts(plan(recording, self.settings), self.settings, progress)
         return self
 
     def predict(self, events: Any, *, phase: Any = None, times: Any = None) -> pd.DataFrame:
@@ -79,9 +85,37 @@ class SpikeModel(Estimator[SpikeSettings]):
         return self.result_.plot(unit)
 
 
-def fit_recording(
-    recording: Recording, design: Design, settings: SpikeSettings, progress: Progress = no_progress
-) -> SpikeResult:
+Plan = tuple[Recording, Design]
+
+
+def plan(recording: Recording, settings: SpikeSettings) -> list[Plan]:
+    """One for each set of units that were observed together. Units that saw no event get a status in the first."""
+    plans, refusals, unobserved = list[Plan](), list[UserError](), list[str]()
+    for part in by_observed_time(recording, settings.window):
+        try:
+            if not any(map(len, part.spikes.values())) or (part.trials is not None and not len(part.trials)):
+                raise UserError("No spike falls within the time that the units were observed. Check the trials.")
+            plans.append((replace(part, dropped=[] if plans else part.dropped), Design.plan(part, settings)))
+        except UserError as refusal:
+            refusals.append(refusal)
+            unobserved += part.spikes
+    if not plans:
+        raise refusals[0]
+    if settings.shared and len(plans) > 1:
+        raise UserError("--shared needs units that were all observed for the same time. Leave it out.")
+    first, design = plans[0]
+    spikes = first.spikes | {unit: np.empty(0) for unit in unobserved}
+    statuses = {
+        unit: "not observed during the events" if len(recording.spikes[unit]) else "silent" for unit in unobserved
+    }
+    return [(replace(first, spikes=spikes, unusable=statuses), design), *plans[1:]]
+
+
+def fit_parts(plans: Iterable[Plan], settings: SpikeSettings, progress: Progress = no_progress) -> AnyResult:
+    return clustered([_fit_part(recording, design, settings, progress) for recording, design in plans])
+
+
+def _fit_part(recording: Recording, design: Design, settings: SpikeSettings, progress: Progress) -> SpikeResult:
     fitter, by_row = Fitter(recording, design, settings, progress), np.argsort(design.event_rows, kind="stable")
     fitted: dict[int, dict[str, Any]] = {}
     for unit, arrays in _method(fitter):
@@ -95,23 +129,28 @@ def fit_recording(
         confounded = found.setdefault("distinct", np.ones((len(fitter.names), len(design.kernel_names))))
         confounded[:, np.isin(np.arange(confounded.shape[1]) // settings.kernels, (first, second))] = 0
     observed, left_out = _observed_data(fitter)
-    result = SpikeResult.of(
+    rows, events = design.event_rows[by_row], recording.events
+    return SpikeResult.of(
         settings=settings,
-        unit_names=fitter.names,
+        recording=recording.name,
+        unit_names=[f"{recording.name}/{unit}" if recording.name else unit for unit in fitter.names],
         statuses=fitter.statuses,
         kernel_names=design.kernel_names,
-        dropped=design.dropped + dropped_by_status("units", fitter.names, fitter.statuses) + left_out,
+        dropped=recording.dropped
+        + design.dropped
+        + dropped_by_status("units", fitter.names, fitter.statuses)
+        + left_out,
         notes=design.notes,
         covariates=design.covariates,
         blocks=design.blocks,
-        event_rows=design.event_rows[by_row],
+        event_rows=rows if events is None else events.rows[rows],
+        event_columns={} if events is None else events.as_text(rows),
         event_times=design.event_times[by_row],
         event_kernels=design.event_kernels[by_row],
         cycles=np.empty(0) if recording.cycles is None else recording.cycles,
         **found,
         **observed,
     )
-    return _with_clusters(result)
 
 
 def _method(fitter: Fitter) -> methods.Fitted:
@@ -152,11 +191,3 @@ def _observed_data(fitter: Fitter) -> tuple[dict[str, np.ndarray], list[dict[str
             "not the first in its slot": observed.sum() - len(data["spike_times"]),
         }  # fmt: skip
     return data, [{"what": what, "reason": reason, "count": int(count)} for reason, count in lost.items() if count]
-
-
-def _with_clusters(result: SpikeResult) -> SpikeResult:
-    clusters, phase_clusters = np.full((2, len(result.unit_names)), np.nan)
-    responsive, tuned = result.responsive, result.phase_tuned
-    clusters[responsive] = population.cluster(population.similarity_at_best_delay(result.changes[responsive, ..., 0]))
-    phase_clusters[tuned] = population.cluster(population.similarity(result.phase_histograms[tuned] - 1))
-    return replace(result, clusters=clusters, phase_clusters=phase_clusters)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from respona.errors import UserError, listed
 from respona.spikes.checks import columns_of, encode, to_seconds
-from respona.tables import column_key
+from respona.tables import column_key, label_text
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Events:
     kinds: np.ndarray  # each event's index into names
     names: list[str]
     columns: dict[str, Any]
+    rows: np.ndarray  # in the file, which may also have rows without a time
 
     @classmethod
     def parse(cls, events: Any, by: str | None, covariates: Sequence[str] = ()) -> "Events":
@@ -30,10 +31,19 @@ class Events:
         if not len(times):
             raise UserError("There are no events. Give at least one.")
         if not column or column not in columns:
-            return cls(times, np.zeros(len(times), np.intp), ["all"], columns)
+            return cls(times, np.zeros(len(times), np.intp), ["all"], columns, np.arange(len(times)))
         kinds, names = encode(columns[column], f"event {column!r}")
         check_distinct(names, column)
-        return cls(times, kinds, names, columns)
+        return cls(times, kinds, names, columns, np.arange(len(times)))
+
+    def as_text(self, rows: np.ndarray) -> dict[str, list[str | None]]:
+        return {
+            name: [
+                None if pd.isna(value) is True else label_text(value)
+                for value in np.asarray(values, object).ravel()[rows]
+            ]
+            for name, values in self.columns.items()
+        }
 
 
 def check_distinct(labels: list[str], column: str) -> None:

@@ -1,15 +1,21 @@
 """The steps that each unit goes through, and the arrays that it adds to the result."""
 
+import copy
+import signal
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import joblib
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from respona.settings import Progress
+from respona.memory import keep_freed_memory
+from respona.settings import Progress, no_progress
 from respona.spikes import components, terms
 from respona.spikes.design import Design
 from respona.spikes.held_out import assign_folds
@@ -23,7 +29,19 @@ from respona.spikes.timeline import TICKS_PER_SECOND, inside, ticks
 from respona.status import OK
 
 FEWEST = 10  # spikes, or samples
+CELLS_FOR_PROCESSES, CELLS_OF_OVERHEAD, UNITS_AT_ONCE = 5_000_000, 20_000, 8  # a cell is one event's one bin
 Outcome = TypeVar("Outcome")
+_THREADS = ContextVar("threads", default=0)
+
+
+@contextmanager
+def unit_threads(count: int) -> Iterator[None]:
+    """Fit so many units at a time, where other fits need the other cores."""
+    token = _THREADS.set(count)
+    try:
+        yield
+    finally:
+        _THREADS.reset(token)
 
 
 class Unfitted(Exception):
@@ -41,7 +59,10 @@ class FreeFit:
 class Fitter:
     def __init__(self, recording: Recording, design: Design, settings: SpikeSettings, progress: Progress) -> None:
         self.recording, self.design, self.settings, self.progress = recording, design, settings, progress
-        self.names, self.statuses = list(recording.spikes), [OK] * len(recording.spikes)
+        self.names, self.statuses = (
+            list(recording.spikes),
+            [recording.unusable.get(unit, OK) for unit in recording.spikes],
+        )
         self.smoother = Smoother(np.array(settings.lag_edges), settings.smoothing == "auto")
         self.folds = assign_folds(len(design.blocks), settings.seed)
         self.slot = settings.slot if settings.noise == "binomial" else 0.0
@@ -63,11 +84,33 @@ class Fitter:
 
         chosen = [unit for unit in (range(len(self.names)) if units is None else units) if self.statuses[unit] == OK]
         self.progress(task, 0, len(self.names))
-        with threadpool_limits(1), ThreadPoolExecutor(joblib.cpu_count()) as threads:
+        with threadpool_limits(1), ThreadPoolExecutor(_THREADS.get() or joblib.cpu_count()) as threads:
             for unit, outcome in zip(chosen, threads.map(attempt, chosen), strict=True):
                 self.progress(task, unit + 1, len(self.names))
                 if self.statuses[unit] == OK:
                     yield unit, outcome
+
+    def each_apart(self, task: str, work: Callable[["Fitter", int], Outcome]) -> Iterator[tuple[int, Outcome]]:
+        """As `each`. A third of the work holds the GIL, so a long job repays the start of a process on each core."""
+        workers, cells = _THREADS.get() or joblib.cpu_count(), self.design.timeline.cuts.size + CELLS_OF_OVERHEAD
+        if workers == 1 or len(self.names) * cells < CELLS_FOR_PROCESSES:
+            yield from self.each(task, partial(work, self))
+            return
+        self.progress(task, 0, len(self.names))
+        shares = np.array_split(np.arange(len(self.names)), -(-len(self.names) // UNITS_AT_ONCE))
+        with joblib.parallel_config("loky", inner_max_num_threads=1, initializer=_start_worker):
+            parallel = joblib.Parallel(min(workers, len(shares)), return_as="generator", max_nbytes=None, batch_size=1)
+            results = parallel(joblib.delayed(_work_alone)(self._only(units), work) for units in shares)
+            for units, (outcomes, statuses) in zip(shares, results, strict=True):
+                self.statuses[units[0] : units[-1] + 1] = statuses
+                self.progress(task, int(units[-1]) + 1, len(self.names))
+                yield from ((int(units[at]), outcome) for at, outcome in outcomes)
+
+    def _only(self, units: np.ndarray) -> "Fitter":
+        part, recording = copy.copy(self), self.recording
+        part.names, part.statuses = ([own[unit] for unit in units] for own in (self.names, self.statuses))
+        part.recording, part.progress = recording.only(part.names), no_progress
+        return part
 
     def observed(self, unit: int) -> np.ndarray:
         """Which of the unit's spikes, or samples, the fit uses."""
@@ -115,6 +158,16 @@ class Fitter:
         )
         again = components.untangled(full, single)
         return FreeFit(single, again if again is not None and again.converge(components.UNTANGLED_TOLERANCES) else full)
+
+
+def _start_worker() -> None:
+    keep_freed_memory()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent deals with Ctrl-C
+
+
+def _work_alone(fitter: Fitter, work: Callable[[Fitter, int], Outcome]) -> tuple[list[tuple[int, Outcome]], list[str]]:
+    with unit_threads(1):
+        return list(fitter.each("", partial(work, fitter))), fitter.statuses
 
 
 def settled(fit: UnitFit, tolerances: tuple[float, ...] = TOLERANCES, momentum: float = 0.0) -> UnitFit:

@@ -22,12 +22,13 @@ CLUSTERED_P = 0.01  # a search finds events in any noise, so it runs only where 
 
 
 def own_kernels(fitter: Fitter) -> Fitted:
-    def fit_unit(unit: int) -> dict[str, Any]:
-        free = fitter.free_fit(unit)
-        arrays = summarise(free, free.full, fitter.design, fitter.settings.seed)
-        return arrays | {"held_out_gains": held_out.gain(free.full, fitter.folds)}
+    return fitter.each_apart("Fitting units", _own_kernels)
 
-    return fitter.each("Fitting units", fit_unit)
+
+def _own_kernels(fitter: Fitter, unit: int) -> dict[str, Any]:
+    free = fitter.free_fit(unit)
+    arrays = summarise(free, free.full, fitter.design, fitter.settings.seed)
+    return arrays | {"held_out_gains": held_out.gain(free.full, fitter.folds)}
 
 
 def shared_kernels(fitter: Fitter) -> Fitted:

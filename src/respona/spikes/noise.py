@@ -134,8 +134,10 @@ class Spikes(Noise):
         return loops.apply_gains(self.timeline.cuts, self._gains(boosts(kernels), belief), base)
 
     def moments(self, drive: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        expected = self.exposure * self.mean(drive) / self.dispersion
-        return self.totals / self.dispersion - expected, expected / (1 + drive * self.slot) if self.slot else expected
+        expected = self.exposure * self.mean(drive) * (1 / self.dispersion)
+        return self.totals * (1 / self.dispersion) - expected, expected / (
+            1 + drive * self.slot
+        ) if self.slot else expected
 
     def sweep(
         self, base: np.ndarray, kernels: np.ndarray, prior: np.ndarray, belief: Belief, sharpness: np.ndarray
@@ -177,7 +179,7 @@ class Spikes(Noise):
 
     def _residuals_in_pieces(self, means: np.ndarray, seconds: float) -> np.ndarray:
         ends = self.timeline.piece_ends(seconds)
-        due = np.interp(ends, self.timeline.clock, np.r_[0, np.cumsum(self.exposure * means)])
+        due = np.interp(ends, self.timeline.clock, loops.running_sum(self.exposure * means))
         return np.diff(np.searchsorted(self.timeline.on_clock(self.times), ends) - due)
 
 

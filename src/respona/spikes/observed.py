@@ -1,5 +1,7 @@
 """When the recording ran. Time that was not observed must never be read as silence."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from respona.errors import UserError
@@ -9,7 +11,7 @@ from respona.spikes.timeline import ticks
 MARGIN_BLOCKS = 3  # without trials, the baseline is fitted this far beyond the first and last event
 DUE_IN_TRIALS, DUE_IN_GAP = 50, 20  # no silence is believed in which so many spikes were due
 SHORTEST_GAP, GAP_SHARE = 0.5, 0.1  # seconds, and the share of the time that such gaps may take
-_REMEDY = "Are they on different clocks, or in different units? Give all times in seconds on one clock"
+_REMEDY = "Are they on different clocks, or in different units? Give all on one clock; see also --event-unit"
 
 
 def observed_time(recording: Recording, windows: np.ndarray | None, block: float) -> tuple[np.ndarray, np.ndarray]:
@@ -43,6 +45,40 @@ def touches(windows: np.ndarray, stretches: np.ndarray) -> np.ndarray:
     return begun > np.searchsorted(stretches[:, 1], windows[:, 0], side="right")
 
 
+def merged(stretches: np.ndarray) -> np.ndarray:
+    """(count, 2) sorted, with those that touch joined and empty ones left out."""
+    stretches = stretches.reshape(-1, 2)[np.argsort(stretches.reshape(-1, 2)[:, 0])]
+    starts, stops = stretches[stretches[:, 1] > stretches[:, 0]].T
+    stops = np.maximum.accumulate(stops)
+    firsts = np.flatnonzero(starts > np.r_[np.nan, stops][:-1] + 1e-9)
+    return np.c_[np.r_[starts[:1], starts[firsts]], np.r_[stops[firsts - 1], stops[-1:]]]
+
+
+def intersection(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The parts of `first` within `second`. Those of `first` that touch stay apart, as trials do."""
+    second, found = merged(second), []
+    for start, stop in first:
+        near = second[np.searchsorted(second[:, 1], start) : np.searchsorted(second[:, 0], stop)]
+        found.append(near.clip(start, stop))
+    shared = np.concatenate([np.empty((0, 2)), *found])
+    return shared[shared[:, 1] - shared[:, 0] >= 1e-4]
+
+
+def by_observed_time(recording: Recording, window: tuple[float, float]) -> list[Recording]:
+    """One for each set of units that were observed together, the largest first."""
+    if recording.observed and recording.events is not None:  # afterwards, only the observed events would count
+        _check_clocks(recording, recording.events.times, recording.events.times[:, None] + window)
+    groups: dict[bytes, list[str]] = {}
+    for unit in recording.spikes if recording.observed else ():
+        groups.setdefault(merged(recording.observed[unit]).tobytes(), []).append(unit)
+    parts = []
+    for stretches, units in sorted(groups.items(), key=lambda group: -len(group[1])):
+        observed = np.frombuffer(stretches).reshape(-1, 2)
+        trials = observed.copy() if recording.trials is None else intersection(recording.trials, observed)
+        parts.append(replace(recording.only(units), trials=trials))
+    return parts or [recording]
+
+
 def _check_clocks(recording: Recording, times: np.ndarray, windows: np.ndarray) -> None:
     (first, last), trials = recording.span, recording.trials
     events = f"(events: {times.min():g} to {times.max():g} s)"
@@ -50,6 +86,8 @@ def _check_clocks(recording: Recording, times: np.ndarray, windows: np.ndarray) 
     among_spikes = touches(windows, np.array([[first, last]]))
     if not among_spikes.any() or (trials is None and last - first < 0.001):
         raise UserError(f"No event falls within the {data}' {first:g} to {last:g} s {events}. {_REMEDY}.")
+    if len(times) >= 10 and np.ptp(times) < 0.002 * (last - first) and np.median(np.diff(np.sort(times))) < 0.02:
+        raise UserError(f"The events crowd into a moment of the {data}' {first:g} to {last:g} s {events}. {_REMEDY}.")
     wanted = np.ones(len(times), bool) if trials is None else touches(windows, trials)
     if trials is not None and not wanted.any():
         raise UserError(

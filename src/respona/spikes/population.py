@@ -7,6 +7,7 @@ from scipy.cluster import hierarchy
 LATENCY_SLACK = 0.1  # of the window: kernels that differ only by so much delay count as one shape
 MAX_CLUSTERS = 12
 ALIKE = 0.9  # the cosine above which two groups are never told apart
+OPPOSED = -0.3  # the cosine below which they always are
 CLEAR = 0.35  # the least mean silhouette that counts as structure
 
 
@@ -37,6 +38,8 @@ def cluster(cosines: np.ndarray) -> np.ndarray:
     scores = [silhouette(angles, cut) if cut.max() > 1 else 0.0 for cut in cuts]  # ties can leave one cluster
     if cuts and max(scores) >= CLEAR:
         labels = cuts[int(np.argmax(scores))]
+    else:  # opposed shapes have no mean to show
+        labels = hierarchy.fcluster(tree, np.arccos(OPPOSED), "distance")
     by_size = np.argsort(-np.bincount(labels)[1:], kind="stable")
     return np.argsort(by_size)[labels - 1] + 1
 

@@ -1,20 +1,21 @@
 """One recording's spikes or traces, events, trials and breaths, checked."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from respona.errors import UserError
-from respona.spikes.checks import columns_of, encode, to_seconds
+from respona.spikes import objects
+from respona.spikes.checks import by_label, columns_of, from_samples, to_seconds
 from respona.spikes.events import Events
 from respona.spikes.sampled import parse_cycles, parse_traces
 from respona.spikes.settings import SpikeSettings
 from respona.tables import column_key
 
-DAY = 86_400
+DAY, MAX_UNITS = 86_400, 50_000
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,10 @@ class Recording:
     events: Events | None
     trials: np.ndarray | None  # (trials, 2) sorted starts and stops
     cycles: np.ndarray | None  # the sorted start of each breath
+    observed: dict[str, np.ndarray] = field(default_factory=dict)  # (stretches, 2), for units that state them
+    dropped: list[dict[str, Any]] = field(default_factory=list)  # by the reader
+    name: str = ""  # among several
+    unusable: dict[str, str] = field(default_factory=dict)  # statuses that are known before the fit
 
     @classmethod
     def from_arrays(cls, spikes: Any, events: Any, trials: Any, phase: Any, settings: SpikeSettings) -> "Recording":
@@ -36,7 +41,7 @@ class Recording:
             idle = settings.changed("by", "kernels", "shared", "history", "covariates", "since_last")
             if idle := idle + ["--phase"] * (phase is not None):
                 raise UserError(f"{idle[0]} needs the events' times: give --events.")
-        traces = None
+        traces, (spikes, observed) = None, objects.plain_spikes(spikes)
         if settings.noise == "gaussian":
             times, traces = parse_traces(spikes, settings.sample_rate)
             by_unit = dict.fromkeys(traces, times)
@@ -45,10 +50,15 @@ class Recording:
         return cls(
             by_unit,
             traces,
-            None if events is None else Events.parse(events, settings.by, settings.covariates),
-            None if trials is None else _trials(trials),
-            None if phase is None else parse_cycles(phase, settings),
+            None if events is None else Events.parse(objects.plain_events(events), settings.by, settings.covariates),
+            None if trials is None else _trials(objects.plain_trials(trials)),
+            None if phase is None else parse_cycles(objects.plain_times(phase), settings),
+            observed,
         )
+
+    def only(self, units: list[str]) -> "Recording":
+        traces = self.traces and {unit: self.traces[unit] for unit in units}
+        return replace(self, spikes={unit: self.spikes[unit] for unit in units}, traces=traces)
 
     @property
     def span(self) -> tuple[float, float]:
@@ -66,9 +76,7 @@ def _spikes_by_unit(spikes: Any, sample_rate: float | None) -> dict[str, np.ndar
         raise UserError('Spikes in two columns are ambiguous. Name them: {"unit": array[:, 0], "time": array[:, 1]}.')
     if isinstance(spikes, pd.DataFrame) or (isinstance(spikes, Mapping) and "time" in map(column_key, spikes)):
         columns = columns_of(spikes, ["unit", "time"], "spikes")
-        codes, names = encode(columns["unit"], "unit")
-        times = to_seconds(columns["time"], "Spike times")[np.argsort(codes, kind="stable")]
-        spikes = dict(zip(names, np.split(times, np.cumsum(np.bincount(codes))[:-1]), strict=False))
+        spikes = by_label(to_seconds(columns["time"], "Spike times"), columns["unit"])
     elif not isinstance(spikes, Mapping):
         if isinstance(spikes, str) or not isinstance(spikes, Iterable):
             raise UserError("Spikes must be a table, or each unit's times. To read files, use respona.spikes.fit.")
@@ -79,19 +87,16 @@ def _spikes_by_unit(spikes: Any, sample_rate: float | None) -> dict[str, np.ndar
         raise UserError("Two units have the same name when written as text. Rename one.")
     if not any(map(len, by_unit.values())):
         raise UserError("There are no spikes. Check the export.")
+    if len(by_unit) > MAX_UNITS:
+        raise UserError(f"There are {len(by_unit):,} units, and the limit is {MAX_UNITS:,}. Are the columns swapped?")
     if sample_rate is not None:
-        if any((times % 1).any() for times in by_unit.values()):
-            raise UserError(
-                "--sample-rate says that spike times are sample numbers, but some are not whole. "
-                "Leave it out for times in seconds, or give --noise gaussian for traces."
-            )
-        by_unit = {unit: to_seconds(times / sample_rate, "Spike times") for unit, times in by_unit.items()}
+        by_unit = from_samples(by_unit, sample_rate)
     busiest = max(by_unit.values(), key=len)
     if len(busiest) >= 50 and np.ptp(np.quantile(busiest, [0.05, 0.95])) > DAY / 4 and np.median(np.diff(busiest)) > 2:
         raise UserError(
             f"Spike times run from {busiest[0]:g} to {busiest[-1]:g}, which would be many hours, and even the busiest "
             f"unit's are typically {np.median(np.diff(busiest)):.3g} apart. "
-            "Are they milliseconds or samples? Convert all times to seconds, or give --sample-rate."
+            "Are they milliseconds or samples? Give --time-unit ms or --sample-rate, or convert all times to seconds."
         )
     return by_unit
 

@@ -1,35 +1,32 @@
 """What a spike fit found."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from respona.errors import UserError, listed
+from respona.errors import listed
 from respona.spikes import prediction, result_tables
 from respona.spikes.covariates import Covariate
 from respona.spikes.rescaling import QUANTILES
 from respona.spikes.settings import SpikeSettings
 from respona.spikes.significance import discoveries
-from respona.status import OK
+from respona.spikes.units import Units
 
-if TYPE_CHECKING:
-    from respona.page import NotebookFigure
-
+TABLES = ("units", "kernels", "responses", "amplitudes", "effects", "history", "phases")
 PHASE_BINS = 12
 
 
 @dataclass(frozen=True, repr=False)
-class SpikeResult:
+class SpikeResult(Units):
     """Units whose status is not `ok` hold NaN, as does whatever the fit could not or did not estimate.
 
     Events have an entry for each component. Without an events table there are none, and `found_times` takes their
     place. For traces, rates are in the traces' own units.
     """
 
-    family: ClassVar[str] = "spikes"
     settings: SpikeSettings
     unit_names: list[str]
     statuses: list[str]
@@ -73,6 +70,10 @@ class SpikeResult:
     sample_times: np.ndarray  # (samples,)
     traces: np.ndarray  # (units, samples)
 
+    recording: str = ""  # its name, among several
+    event_columns: dict[str, list[str | None]] = field(default_factory=dict)  # the events table, as `event_rows`
+    others_p: dict[str, np.ndarray] = field(default_factory=dict)  # of the other parts, which share false discoveries
+
     @classmethod
     def of(cls, **given: Any) -> "SpikeResult":
         """With NaN, or nothing, for each array that is not given."""
@@ -97,17 +98,13 @@ class SpikeResult:
         nothing: dict[str, Any] = dict.fromkeys(("cycles", "spike_times", "sample_times"), np.empty(0))
         return cls(**nothing | absent | given)
 
-    def __repr__(self) -> str:
-        return f"<SpikeResult: {self.summary}>"
+    @property
+    def parts(self) -> list["SpikeResult"]:
+        return [self]
 
     @property
-    def lags(self) -> np.ndarray:
-        """The middle of each bin, in seconds from the event."""
-        return np.round(np.array(self.settings.lag_edges[:-1]) + self.settings.bin / 2, 9)
-
-    @property
-    def of_spikes(self) -> bool:
-        return self.settings.noise != "gaussian"
+    def title(self) -> str:
+        return self.recording or f"units {listed(self.unit_names, 2)}"
 
     @property
     def events_were_found(self) -> bool:
@@ -121,23 +118,20 @@ class SpikeResult:
     def baselines(self) -> np.ndarray:
         return np.average(self.block_baselines, axis=1, weights=np.diff(self.blocks)[:, 0])
 
-    @property
-    def fitted(self) -> np.ndarray:
-        """Indices of the units whose status is ok."""
-        return np.flatnonzero([status == OK for status in self.statuses])
+    def discovered(self, test: str, p: np.ndarray) -> np.ndarray:
+        return discoveries(np.r_[p.ravel(), self.others_p.get(test, [])])[: p.size].reshape(p.shape)
 
-    @property
-    def ranked(self) -> np.ndarray:
-        """Indices of all units, the best predicted first and the unfitted last."""
-        return np.lexsort((self.p_values, -self.held_out_gains, np.array(self.statuses) != OK))
-
-    @property
+    @cached_property
     def responsive(self) -> np.ndarray:
-        return discoveries(self.p_values)
+        return self.discovered("p_values", self.p_values)
+
+    @property
+    def tested_phase_p(self) -> np.ndarray:
+        return np.where(self.responsive, self.phase_p, np.nan)
 
     @property
     def phase_tuned(self) -> np.ndarray:
-        return discoveries(np.where(self.responsive, self.phase_p, np.nan))
+        return self.discovered("phase_p", self.tested_phase_p)
 
     @cached_property
     def changes(self) -> np.ndarray:
@@ -170,36 +164,6 @@ class SpikeResult:
     effects = property(result_tables.effects)
     history = property(result_tables.history)
     phases = property(result_tables.phases)
-    similarity = property(result_tables.similarity)
-    phase_similarity = property(result_tables.phase_similarity)
-
-    @property
-    def scores(self) -> dict[str, float | None]:
-        """Means over the units that have a score."""
-        gains = self.held_out_gains[np.isfinite(self.held_out_gains)]
-        return {
-            "bits_per_spike" if self.of_spikes else "variance_explained": float(gains.mean()) if len(gains) else None
-        }
-
-    @property
-    def summary(self) -> str:
-        sentences, fitted = [], f"{len(self.fitted):,} of {len(self.unit_names):,} units"
-        if self.events_were_found:
-            sentences.append(f"Found {self.likely.sum():,} events in {fitted}.")
-            if doubtful := np.isfinite(self.found_times).sum() - self.likely.sum():
-                sentences.append(f"Another {doubtful:,} candidates are listed, with p_response under 0.5.")
-        else:
-            sentences.append(f"Fitted {fitted} to {len(self.event_rows) // self.settings.kernels:,} events.")
-            if np.isfinite(self.p_values).any():
-                sentences.append(f"Responsive: {self.responsive.sum():,}, with false discoveries held to 5%.")
-        if np.isfinite(self.phase_p).any():
-            sentences.append(f"With a preferred phase: {self.phase_tuned.sum():,}.")
-        if (gain := next(iter(self.scores.values()))) is not None:
-            size = f"{gain:.3f} bits per spike" if self.of_spikes else f"{gain:.1%} of the variance"
-            sentences.append(f"On held-out time the kernels gain a mean of {size} over the baseline alone.")
-        if self.settings.kernels > 1 and (merged := (self.distinct[self.responsive] == 0).any(axis=1).sum()):
-            sentences.append(f"In {merged:,} responsive units, components cannot be told apart: see responses.csv.")
-        return " ".join(sentences + self.notes)
 
     def predict(self, events: Any, *, phase: Any = None, times: Any = None) -> pd.DataFrame:
         """Each unit's mean rate under new events, as a table of `unit`, `time` and `rate`.
@@ -208,38 +172,3 @@ class SpikeResult:
         from a window before the first event to a window after the last.
         """
         return prediction.predict(self, events, phase, times)
-
-    def plot(self, unit: object = None) -> "NotebookFigure":
-        """A unit's kernels over its rasters; by default the best predicted unit's."""
-        from respona.spikes.plots import plot_unit
-
-        return plot_unit(self, self.index_of(unit))
-
-    def plot_fit(self, unit: object = None, kernel: str | None = None) -> "NotebookFigure":
-        """The six panels of the method's poster, by default for the unit's largest kernel."""
-        from respona.spikes.fit_plot import plot_fit
-
-        if kernel is not None and kernel not in self.kernel_names:
-            raise UserError(f"There is no kernel {kernel!r}. The kernels are {listed(self.kernel_names)}.")
-        return plot_fit(self, self.index_of(unit), None if kernel is None else self.kernel_names.index(kernel))
-
-    def plot_clusters(self) -> "NotebookFigure":
-        """The responsive units' kernels by cluster, and their similarity."""
-        from respona.spikes.cluster_plots import plot_kernel_clusters
-
-        return plot_kernel_clusters(self)
-
-    def plot_phases(self) -> "NotebookFigure":
-        """The tuned units' breathing-phase histograms by cluster, and their similarity."""
-        from respona.spikes.cluster_plots import plot_phase_clusters
-
-        return plot_phase_clusters(self)
-
-    def index_of(self, unit: object = None) -> int:
-        """Of a fitted unit; by default the best predicted."""
-        if unit is not None and str(unit) not in self.unit_names:
-            raise UserError(f"There is no unit {str(unit)!r}. The units are {listed(self.unit_names)}.")
-        index = self.ranked[0] if unit is None else self.unit_names.index(str(unit))
-        if self.statuses[index] != OK:
-            raise UserError(f"Unit {self.unit_names[index]!r} has no kernel: {self.statuses[index]}.")
-        return index

@@ -8,11 +8,11 @@ from scipy import special
 
 from respona.spikes import population, terms
 from respona.spikes.features import features
-from respona.spikes.significance import discoveries
 from respona.spikes.uncertainty import Z_95
 
 if TYPE_CHECKING:
     from respona.spikes.result import SpikeResult
+    from respona.spikes.units import Units
 
 
 def units(result: "SpikeResult") -> pd.DataFrame:
@@ -53,7 +53,7 @@ def kernels(result: "SpikeResult") -> pd.DataFrame:
 def responses(result: "SpikeResult") -> pd.DataFrame:
     """A kernel's timing is given only where it is not zero."""
     p = result.kernel_p
-    responsive = discoveries(p) & result.responsive[:, None]
+    responsive = result.discovered("kernel_p", p) & result.responsive[:, None]
     timing = np.full((*p.shape, 4), np.nan)
     for place in zip(*np.nonzero(responsive), strict=True):
         timing[place] = features(result.lags, result.changes[place][:, 0], result.settings.bin)
@@ -94,22 +94,22 @@ def phases(result: "SpikeResult") -> pd.DataFrame:
     return _by_unit(result, {"phase": phase_middles(result)}, {"amplitude": result.phase_histograms}).dropna()
 
 
-def phase_middles(result: "SpikeResult") -> np.ndarray:
+def phase_middles(result: "Units") -> np.ndarray:
     parts = result.phase_histograms.shape[1]
     return (np.arange(parts) + 0.5) * 2 * np.pi / parts
 
 
-def similarity(result: "SpikeResult") -> pd.DataFrame:
+def similarity(result: "Units") -> pd.DataFrame:
     """Cosines between the clustered units' kernels, cluster after cluster."""
     return _square(result, result.clusters, result.changes[..., 0])
 
 
-def phase_similarity(result: "SpikeResult") -> pd.DataFrame:
+def phase_similarity(result: "Units") -> pd.DataFrame:
     """The same for the phase histograms, about their flat level."""
     return _square(result, result.phase_clusters, result.phase_histograms - 1)
 
 
-def _square(result: "SpikeResult", clusters: np.ndarray, profiles: np.ndarray) -> pd.DataFrame:
+def _square(result: "Units", clusters: np.ndarray, profiles: np.ndarray) -> pd.DataFrame:
     order = np.argsort(clusters, kind="stable")[: np.isfinite(clusters).sum()]
     names = pd.Index(_text(result.unit_names)[order], name="unit")
     return pd.DataFrame(population.similarity(profiles[order]), names, names)

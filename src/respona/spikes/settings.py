@@ -1,11 +1,11 @@
-"""The settings of a spike fit."""
+"""The settings of a spike fit, and of how its files are read."""
 
 import math
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from respona.settings import Settings
+from respona.settings import Options, Settings, split_at_commas
 
 MAX_LAGS = 2000
 
@@ -25,17 +25,17 @@ class SpikeSettings(Settings):
         "poisson", description="With gaussian, SPIKES is a table of traces, a column for each cell."
     )
     sample_rate: float | None = Field(
-        None, gt=0, le=1e6, description="In Hz: of the traces' rows, or of spike times given as sample numbers."
+        None, gt=0, le=1e6, description="In Hz, of the traces' rows or the spikes' samples. Default: as files state."
     )
     slot: float = Field(0.001, ge=1e-5, description="For binomial noise: the seconds that hold at most one spike.")
     history: float = Field(0, ge=0, le=10, description="Seconds for which a spike changes the rate. 0 is off.")
     covariates: tuple[str, ...] = Field(
-        (), description="Events columns that may set the amplitude, with commas between."
+        (), description="Events columns that may set the amplitude, with commas between. Default: none."
     )
     since_last: bool = Field(False, description="Let the time since the last event set the amplitude.")
     align: bool = Field(False, description="Move each event to the next inhalation of --phase.")
     phase_rate: float | None = Field(
-        None, gt=0, le=1e6, description="Sample rate in Hz of a --phase trace that has no time column."
+        None, gt=0, le=1e6, description="Sample rate in Hz of a --phase trace without a time column. Default: none."
     )
     inhalation: Literal["positive", "negative", "rising", "falling"] = Field(
         "positive", description="What a --phase trace is, or does, during inhalation."
@@ -46,13 +46,7 @@ class SpikeSettings(Settings):
     )
     device: str = Field("auto", description="For the unrolled network: auto, cpu, cuda, cuda:N or mps.")
 
-    @field_validator("covariates", mode="before")
-    @classmethod
-    def _split_at_commas(cls, names: object) -> object:
-        names = [names] if isinstance(names, str) else names
-        if not isinstance(names, list | tuple):
-            return names
-        return tuple(dict.fromkeys(part.strip() for name in names for part in str(name).split(",") if part.strip()))
+    _split = field_validator("covariates", mode="before")(split_at_commas)
 
     @model_validator(mode="after")
     def _check_window(self) -> Self:
@@ -87,3 +81,42 @@ class SpikeSettings(Settings):
         """Whole bins, the last of which may reach past the window's stop."""
         start, stop = self.window
         return [start + self.bin * edge for edge in range(math.ceil((stop - start) / self.bin - 1e-6) + 1)]
+
+
+class ReadSettings(Options):
+    event_times: str | None = Field(
+        None,
+        description="The events' column, MATLAB variable, or NWB table/column. Default: time, or the only one. "
+        "Without --events it is sought in the spikes' own file.",
+    )
+    event_unit: Literal["s", "ms", "us", "samples"] | None = Field(
+        None, description="Of the times in --events, --trials and --phase. Default: as --time-unit."
+    )
+    line: tuple[Annotated[int, Field(ge=1)], ...] = Field(
+        (), description="The Open Ephys TTL line, from 1. Repeat it for a kernel each. Default: the only one."
+    )
+    edge: Literal["rising", "falling"] = Field("rising", description="Which edges of --line are the events.")
+    stream: str | None = Field(
+        None, description="The Open Ephys stream that was sorted, or part of its name. Default: as the files say."
+    )
+    event_stream: str | None = Field(None, description="The stream that has --line. Default: as the files say.")
+    first_sample: int | None = Field(
+        None, description="The Open Ephys sample number at which the sorted file starts. Default: its stream's first."
+    )
+    spike_times: str | None = Field(
+        None, description="The spikes' column or MATLAB variable. Default: time, the only one, or a column a unit."
+    )
+    unit_column: str | None = Field(None, description="The column or variable that names the units. Default: unit.")
+    time_unit: Literal["s", "ms", "us"] | None = Field(
+        None, description="Of the times in tables, MATLAB and NumPy files. Default: s."
+    )
+    keep: tuple[str, ...] = Field(
+        (), description="Labels of the units to fit, such as good,mua, or all. Default: good, where labels cover them."
+    )
+
+    _split_lines = field_validator("line", mode="before")(split_at_commas)
+
+    @field_validator("keep", mode="before")
+    @classmethod
+    def _split_labels(cls, labels: object) -> object:
+        return tuple(map(str.lower, split)) if isinstance(split := split_at_commas(labels), tuple) else split

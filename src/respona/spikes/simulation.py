@@ -11,7 +11,7 @@ from respona.settings import Progress, no_progress
 from respona.spikes.breathing import phase_at
 from respona.spikes.checks import to_seconds
 from respona.spikes.estimator import SpikeModel
-from respona.spikes.result import SpikeResult
+from respona.spikes.pooled import AnyResult
 from respona.spikes.simulation_settings import HIGHEST_RATE, SimulationSettings
 
 STEP, SAMPLE = 0.001, 0.01  # seconds
@@ -41,7 +41,7 @@ class SimulatedRecording:
             "true-amplitudes": self._long(self.amplitudes, "event", np.arange(len(self.events)), "amplitude"),
         }
 
-    def fit(self, progress: Progress = no_progress, **settings: Any) -> SpikeResult:
+    def fit(self, progress: Progress = no_progress, **settings: Any) -> AnyResult:
         """With the noise, components and breathing that were simulated, unless `settings` say otherwise."""
         simulated = {"noise": "poisson" if "unit" in self.spikes else "gaussian", "kernels": self.components}
         model = SpikeModel(**simulated | settings)
@@ -51,7 +51,7 @@ class SimulatedRecording:
     def components(self) -> int:
         return self.kernels[0].size // len(self.lags)
 
-    def verdict(self, result: SpikeResult) -> str:
+    def verdict(self, result: AnyResult) -> str:
         truly, found = self.kernels.reshape(len(self.kernels), -1).any(axis=1), np.zeros(len(self.kernels), bool)
         found[np.array(result.unit_names, int)] = result.responsive
         sentences = [f"A fit finds {(found & truly).sum()} of {truly.sum()} responsive units."]
@@ -62,7 +62,7 @@ class SimulatedRecording:
             sentences.append(f"Median correlation with the true amplitudes: {correlation:.2f}.")
         return " ".join(sentences + result.notes)
 
-    def recovery(self, result: SpikeResult) -> pd.DataFrame:
+    def recovery(self, result: AnyResult) -> pd.DataFrame:
         """For each fitted unit and kernel that truly responds: how well a fit of this recording found it."""
         rows, components = [], self.components
         for unit in result.fitted:

@@ -1,8 +1,8 @@
 """The settings of a simulated recording."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from respona.settings import Settings
 
@@ -26,3 +26,9 @@ class SimulationSettings(Settings):
     noise: Literal["poisson", "gaussian"] = Field(
         "poisson", description="gaussian gives traces at 100 Hz, with noise of 1."
     )
+
+    @model_validator(mode="after")
+    def _nothing_idle(self) -> Self:
+        if self.burst == 1 and self.changed("burst_gap"):
+            raise ValueError("--burst-gap needs --burst")
+        return self

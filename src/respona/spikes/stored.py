@@ -1,24 +1,24 @@
-"""A spike result in a run folder, whose arrays have a place for each recording."""
+"""A spike result in a run folder, whose arrays have a place for each recording, or part of one."""
 
+import json
 from dataclasses import asdict, fields
+from typing import Any
 
 import numpy as np
 
 from respona.spikes.covariates import Covariate
-from respona.spikes.result import SpikeResult
+from respona.spikes.pooled import AnyResult, joined
+from respona.spikes.result import TABLES, SpikeResult
 from respona.spikes.settings import SpikeSettings
 from respona.storage import Stored, prefixed, under
 
-TABLES = ("units", "kernels", "responses", "amplitudes", "effects", "history", "phases")
-_RECORDING = "recordings.0."
-_NAMES = ("unit_names", "statuses", "kernel_names")
+_FIELDS = ("recording", "unit_names", "statuses", "kernel_names", "dropped", "notes")
 _ARRAYS = [field.name for field in fields(SpikeResult) if field.type is np.ndarray]
 _MODEL, _DATA = _ARRAYS[: _ARRAYS.index("blocks")], _ARRAYS[_ARRAYS.index("blocks") :]
 
 
-def to_stored(result: SpikeResult) -> Stored:
-    settings = result.settings
-    recording = {name: getattr(result, name) for name in _NAMES}
+def to_stored(result: AnyResult) -> Stored:
+    settings, parts = result.settings, result.parts
     manifest = {
         "family": "spikes",
         "settings": settings.model_dump(),
@@ -26,22 +26,35 @@ def to_stored(result: SpikeResult) -> Stored:
         "scores": result.scores,
         "dropped": result.dropped,
         "notes": result.notes,
-        "recordings": [recording | {"covariates": [asdict(covariate) for covariate in result.covariates]}],
+        "recordings": [
+            {name: getattr(part, name) for name in _FIELDS} | {"covariates": [*map(asdict, part.covariates)]}
+            for part in parts
+        ],
     }
-    model, data = (prefixed(_RECORDING, {name: getattr(result, name) for name in names}) for names in (_MODEL, _DATA))
-    optional = {"effects": result.covariates, "history": settings.history, "phases": len(result.cycles)}
+    model, data = dict[str, np.ndarray](), dict[str, np.ndarray]()
+    for index, part in enumerate(parts):
+        columns = {"event_columns": np.frombuffer(json.dumps(part.event_columns).encode(), np.uint8)}
+        model |= prefixed(f"recordings.{index}.", {name: getattr(part, name) for name in _MODEL})
+        data |= prefixed(f"recordings.{index}.", {name: getattr(part, name) for name in _DATA} | columns)
+    optional = {
+        "effects": any(part.covariates for part in parts),
+        "history": settings.history,
+        "phases": len(parts[0].cycles),
+    }
     tables = [name for name in TABLES if optional.get(name, True)]
     return Stored(manifest, model, data, {f"{name}.csv": getattr(result, name) for name in tables})
 
 
-def from_stored(stored: Stored) -> SpikeResult:
-    manifest, arrays = stored.manifest, under(_RECORDING, stored.model | stored.data)
-    recording = dict(manifest["recordings"][0])
-    if manifest["format"] == 1:  # it had no tests, clusters or covariates, and these stay empty
-        manifest, recording["covariates"] = manifest | {"notes": []}, []
-        arrays["held_out_gains"] = arrays.pop("bits_per_spike")
-    recording["covariates"] = [Covariate(**covariate) for covariate in recording["covariates"]]
-    settings = SpikeSettings.parse(manifest["settings"])
-    return SpikeResult.of(
-        settings=settings, dropped=manifest["dropped"], notes=manifest["notes"], **recording, **arrays
-    )
+def from_stored(stored: Stored) -> AnyResult:
+    manifest, parts = stored.manifest, []
+    for index, recording in enumerate(manifest["recordings"]):
+        given: dict[str, Any] = recording | under(f"recordings.{index}.", stored.model | stored.data)
+        if manifest["format"] == 1:  # it had no tests, clusters or covariates, and these stay empty
+            given |= {"covariates": [], "held_out_gains": given.pop("bits_per_spike")}
+        if manifest["format"] < 3:  # it had one recording, and did not keep the events table
+            given |= {"dropped": manifest["dropped"], "notes": manifest.get("notes", [])}
+        else:
+            given["event_columns"] = json.loads(given["event_columns"].tobytes())
+        given["covariates"] = [Covariate(**covariate) for covariate in given["covariates"]]
+        parts.append(SpikeResult.of(settings=SpikeSettings.parse(manifest["settings"]), **given))
+    return joined(parts)

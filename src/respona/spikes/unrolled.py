@@ -13,7 +13,8 @@ import torch
 from torch import Tensor
 
 from respona.errors import UserError
-from respona.hardware import choose_device, keep_freed_memory
+from respona.hardware import choose_device
+from respona.memory import keep_freed_memory
 from respona.spikes import components, held_out, methods, sampler, sharing
 from respona.spikes.background import Background
 from respona.spikes.discovery import EventFinder

@@ -5,17 +5,16 @@ from pathlib import Path
 import numpy as np
 
 from respona import storage
-from respona.images import simulation as simulated_images
 from respona.images.result import ImageResult
 from respona.settings import Progress, no_progress
-from respona.spikes.result import SpikeResult
+from respona.spikes.pooled import AnyResult
 from respona.tables import write_table
 from respona.workflows import images, spikes
 
 DEFAULT_FOLDER = "respona-demo"
 
 
-def demo(out: str | Path | None = None, *, progress: Progress = no_progress) -> dict[Path, SpikeResult | ImageResult]:
+def demo(out: str | Path | None = None, *, progress: Progress = no_progress) -> dict[Path, AnyResult | ImageResult]:
     """Simulate, fit and report both families in the new folder `out`. Returns each run folder's result.
 
     By default `out` is respona-demo, or respona-demo-2 and so on where that is taken.
@@ -27,7 +26,7 @@ def demo(out: str | Path | None = None, *, progress: Progress = no_progress) -> 
     recording = spikes.simulate()
     for name in ("spikes", "events", "trials"):
         write_table(getattr(recording, name), inputs / f"{name}.csv")
-    np.savez(inputs / "scan.npz", allow_pickle=False, **simulated_images.simulate().arrays)
+    np.savez(inputs / "scan.npz", allow_pickle=False, **images.simulate(neurons=120, images=600).arrays)
 
     spike_run, image_run = folder / "spikes", folder / "images"
     return {

@@ -1,32 +1,98 @@
 """Opening a run of either family, and writing its report."""
 
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from respona import storage
 from respona.errors import UserError
+from respona.page.html import Section
 from respona.settings import Progress, no_progress
 
 if TYPE_CHECKING:
     from respona.images.result import ImageResult
-    from respona.spikes.result import SpikeResult
+    from respona.spikes.pooled import AnyResult
 
+FIGURE_FORMATS = ("pdf", "svg", "png")
 FAMILIES = ("spikes", "images")  # imported by name, since a spike run must not load PyTorch
 
 
-def load(run: str | Path) -> "SpikeResult | ImageResult":
+def load(run: str | Path) -> "AnyResult | ImageResult":
     """The result in a run folder."""
     stored = storage.read_run(Path(run))
     if (family := stored.manifest.get("family")) not in FAMILIES:
         raise UserError(f"{run} is a run of the unknown kind {family!r}. Upgrade Respona.")
-    return import_module(f"respona.{family}.stored").from_stored(stored)
+    from_stored = import_module(f"respona.{family}.stored").from_stored
+    try:
+        return from_stored(stored)
+    except (KeyError, TypeError, ValueError, RuntimeError) as error:  # formats 1 and 2 have no checksum
+        raise UserError(f"{run} does not agree with its run.json ({error!r:.200}). Has that been altered?") from error
 
 
-def report(run: str | Path, *, progress: Progress = no_progress) -> Path:
-    """Write the run's report.html, from the run folder alone."""
-    result = load(run)
-    page = import_module(f"respona.{result.family}.report").report(result, progress)
+def report(
+    run: str | Path,
+    *,
+    meis: str | Path | None = None,
+    figures: str | Path | None = None,
+    format: str = "pdf",
+    progress: Progress = no_progress,
+) -> Path:
+    """Write the run's report.html, from the run folder alone.
+
+    It shows the most exciting inputs in the folder `meis`, or in any folder inside the run. The new folder `figures`
+    gets the report's figures as `format`: pdf, svg or png.
+    """
+    if format not in FIGURE_FORMATS or (format != "pdf" and figures is None):
+        raise UserError(f"--format is that of --figures, and one of {', '.join(FIGURE_FORMATS)}.")
+    result, extra = load(run), {}
+    if meis is not None and result.family != "images":
+        raise UserError(f"{run} is a spike run, which has no most exciting inputs. Leave out --meis.")
+    if result.family == "images":
+        from respona.workflows.mei import stored_meis
+
+        extra["meis"] = stored_meis(Path(run), meis)
+    if figures is not None:
+        storage.check_new_folder(Path(figures))
+        with storage.new_run(Path(figures), overwrite=True) as folder:
+            gallery = Section("Most exciting inputs", pictures=list(extra.get("meis", {}).values()))
+            save_figures(
+                result.figures() | ({gallery.title: gallery.figure()} if gallery.pictures else {}), folder, [format]
+            )
+    return write_report(result, run, progress, **extra)
+
+
+def save_figures(figures: Mapping[str, Any], folder: Path, formats: Sequence[str]) -> None:
+    for number, (title, figure) in enumerate(figures.items(), start=1):
+        for suffix in formats:
+            figure.savefig(
+                folder / f"{number}-{'-'.join(re.findall('[a-z0-9]+', title.lower()))[:60]}.{suffix}", dpi=130
+            )
+
+
+def write_report(
+    result: "AnyResult | ImageResult", run: str | Path, progress: Progress = no_progress, **extra: Any
+) -> Path:
+    return write_page(import_module(f"respona.{result.family}.report").report(result, progress, **extra), run)
+
+
+def write_page(page: str, run: str | Path) -> Path:
     with storage.new_file(path := Path(run, storage.REPORT)) as draft:
         draft.write_text(page, encoding="utf-8")
     return path
+
+
+def as_path(path: object, estimator: str) -> Path:
+    if not isinstance(path, str | Path):
+        raise UserError(
+            f"This takes the names of files, not a {type(path).__name__}. For data in memory, use {estimator}."
+        )
+    return Path(path)
+
+
+def as_paths(paths: object, estimator: str) -> list[Path]:
+    """One path, or any lists of them."""
+    if isinstance(paths, list | tuple | Iterator):
+        return [path for each in paths for path in as_paths(each, estimator)]
+    return [as_path(paths, estimator)]

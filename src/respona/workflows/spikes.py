@@ -1,5 +1,7 @@
 """`respona spikes ...`."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,45 +11,109 @@ from respona import storage
 from respona.errors import UserError, about
 from respona.settings import Progress, no_progress
 from respona.spikes import readers, simulation
-from respona.spikes.design import Design
-from respona.spikes.estimator import fit_recording
-from respona.spikes.result import SpikeResult
-from respona.spikes.settings import SpikeSettings
+from respona.spikes.estimator import Plan, fit_parts, plan
+from respona.spikes.pooled import AnyResult, PooledResult
+from respona.spikes.result import TABLES, SpikeResult
+from respona.spikes.settings import ReadSettings, SpikeSettings
 from respona.spikes.simulation_settings import SimulationSettings
-from respona.spikes.stored import TABLES, to_stored
+from respona.spikes.stored import to_stored
 from respona.tables import write_table
 from respona.workflows import runs
 
+Paths = str | Path | Sequence[str | Path]
+PHY_FILE = "cluster_respona.tsv"
+
 
 def fit(
-    spikes: str | Path,
-    *,
-    events: str | Path | None = None,
-    trials: str | Path | None = None,
-    phase: str | Path | None = None,
+    spikes: Paths,
+    *more: str | Path,
+    events: Paths | None = None,
+    trials: Paths | None = None,
+    phase: Paths | None = None,
     out: str | Path,
     overwrite: bool = False,
     report: bool = True,
     progress: Progress = no_progress,
     **settings: Any,
-) -> SpikeResult:
-    """Fit the tables in these files, and write the run folder `out`. `settings` are `SpikeSettings`."""
-    chosen = SpikeSettings.parse(settings)
+) -> AnyResult:
+    """Fit these files, and write the run folder `out`. `settings` are `SpikeSettings` and `ReadSettings`.
+
+    Several recordings take a list of `events`, `trials` or `phase` with a file for each.
+    """
+    reading, chosen = ReadSettings.take(settings), SpikeSettings.parse(settings)
     storage.check_destination(Path(out), overwrite)
-    given = {"spikes": spikes, "events": events, "trials": trials, "phase": phase}
-    files = {role: _file(path) for role, path in given.items() if path is not None}
-    recording = readers.read_recording(
-        files["spikes"], files.get("events"), files.get("trials"), files.get("phase"), chosen
-    )
-    with about(*files.values()):
-        design = Design.plan(recording, chosen)
-    inputs = {role: {"name": path.name, "sha256": storage.file_hash(path)} for role, path in files.items()}
-    with storage.new_run(Path(out), overwrite) as folder:
-        result = fit_recording(recording, design, chosen, progress)
-        storage.write_run(folder, to_stored(result), inputs, ["scipy", *["torch"] * (chosen.method == "unrolled")])
+    plans, inputs = read_plans(pair_files([spikes, more], events, trials, phase), chosen, reading, progress)
+    result = fit_and_store(plans, chosen, inputs, Path(out), overwrite, progress)
     if report:  # afterwards, so that no fault in drawing can cost the fit
-        runs.report(out, progress=progress)
+        runs.write_report(result, out, progress)
     return result
+
+
+def fit_and_store(
+    plans: list[Plan],
+    settings: SpikeSettings,
+    inputs: dict[str, Any],
+    out: Path,
+    overwrite: bool = False,
+    progress: Progress = no_progress,
+) -> AnyResult:
+    with storage.new_run(out, overwrite) as folder:
+        result = fit_parts(plans, settings, progress)
+        storage.write_run(folder, to_stored(result), inputs, ["scipy", *["torch"] * (settings.method == "unrolled")])
+    return result
+
+
+def pair_files(spikes: object, events: object, trials: object, phase: object) -> list[readers.Files]:
+    if not (recordings := runs.as_paths(spikes, "SpikeModel")):
+        raise UserError("There are no spikes to fit. Give a file or folder.")
+    others: list[Sequence[Any]] = []
+    for role, given in (("events", events), ("trials", trials), ("phase", phase)):
+        if len(paths := [] if given is None else runs.as_paths(given, "SpikeModel")) not in (0, len(recordings)):
+            raise UserError(
+                f"There are {len(recordings)} recordings and {len(paths)} --{role}. Give one for each, in the same "
+                "order, and repeat a file that several share."
+            )
+        others.append(paths or (None,) * len(recordings))
+    return [readers.Files(*own) for own in zip(recordings, *others, strict=True)]
+
+
+def read_plans(
+    recordings: list[readers.Files], settings: SpikeSettings, reading: ReadSettings, progress: Progress = no_progress
+) -> tuple[list[Plan], dict[str, Any]]:
+    """Every recording is read and checked before any is fitted. Also returns the record of the inputs."""
+    if (several := len(recordings) > 1) and settings.shared:
+        raise UserError("--shared takes one recording at a time. Leave it out, or fit each apart.")
+    names = storage.distinct_names([files.spikes for files in recordings], "recordings") if several else [""]
+    plans, inputs = list[Plan](), list[dict[str, Any]]()
+    for files, name in zip(recordings, names, strict=True):
+        recording, read = readers.read_recording(files, settings, reading)
+        with about(*dict.fromkeys(vars(files).values())):
+            plans += plan(replace(recording, name=name), settings)
+        given = {role: (getattr(files, role) or files.spikes).absolute().name for role in read}
+        inputs.append({role: {"name": given[role], "sha256": storage.file_hash(*own)} for role, own in read.items()})
+        if several:
+            progress("Reading recordings", len(inputs), len(names))
+    options = {"reading": changed} if (changed := reading.model_dump(exclude_defaults=True)) else {}
+    return plans, ({"recordings": dict(zip(names, inputs, strict=True))} if several else inputs[0]) | options
+
+
+def load_spike_run(run: str | Path) -> AnyResult:
+    if not isinstance(result := runs.load(run), SpikeResult | PooledResult):
+        raise UserError(f"{run} is an images run. Give the --out folder of `respona spikes fit`.")
+    return result
+
+
+def to_phy(run: str | Path, *, out: str | Path, recording: str | None = None, overwrite: bool = False) -> Path:
+    """Write each unit's results as cluster_respona.tsv in the phy folder `out`, where phy shows them as columns."""
+    if not Path(out).is_dir():
+        raise UserError(f"{out} is not a folder. Give the phy folder that was fitted.")
+    storage.check_output_file(path := Path(out, PHY_FILE), ".tsv", overwrite, [])
+    result = load_spike_run(run)
+    with about(run):
+        table = result.phy_table(recording)
+    with storage.new_file(path) as draft:
+        write_table(table, draft, "\t")
+    return path
 
 
 def predict(
@@ -56,21 +122,27 @@ def predict(
     events: str | Path,
     phase: str | Path | None = None,
     out: str | Path | None = None,
+    event_times: str | None = None,
+    event_unit: str | None = None,
     overwrite: bool = False,
 ) -> pd.DataFrame:
-    """Each unit's mean rate under the events in this file, as a table that is also written to `out`."""
+    """Each unit's mean rate under the events in this file, as a table that is also written to `out`.
+
+    The events' column and unit are by default those of the fit.
+    """
     if out is not None:
         inputs = [*(Path(run, f"{name}.csv") for name in TABLES), *(_file(path) for path in (events, phase) if path)]
         storage.check_output_file(Path(out), ".csv", overwrite, inputs)
-    result = runs.load(run)
-    if not isinstance(result, SpikeResult):
-        raise UserError(f"{run} is an images run. Use respona images predict.")
-    tables = (
-        readers.read_events(_file(events)),
-        None if phase is None else readers.read_phase(_file(phase), result.settings),
-    )
+    result = load_spike_run(run)
+    then = storage.read_manifest(Path(run))["inputs"].get("reading", {})
+    unit = event_unit or then.get("event_unit") or then.get("time_unit")
+    if unit == "samples":
+        raise UserError("The fit's events were in samples. Give these in s, ms or us, and say so with --event-unit.")
+    reading = ReadSettings.parse({"event_times": event_times or then.get("event_times"), "event_unit": unit})
+    table = readers.read_events(_file(events), reading).table
+    breaths = None if phase is None else readers.read_phase(_file(phase), result.settings, readers.PER_SECOND[unit])
     with about(events, phase):
-        rates = result.predict(tables[0], phase=tables[1])
+        rates = result.predict(table, phase=breaths)
     if out is not None:
         with storage.new_file(Path(out)) as draft:
             write_table(rates, draft)
@@ -93,7 +165,7 @@ def simulate(
     chosen = SimulationSettings.parse({"units": units, "trials": trials, "seed": seed} | settings)
     if out is not None:
         storage.check_new_folder(Path(out))
-    table = None if events is None else readers.read_events(_file(events))
+    table = None if events is None else readers.read_events(_file(events)).table
     with about(events or "The simulation"):
         recording = simulation.simulate(chosen, table)
     if out is not None:
@@ -104,8 +176,4 @@ def simulate(
 
 
 def _file(path: object) -> Path:
-    if not isinstance(path, str | Path):
-        raise UserError(
-            f"This takes the names of files, not a {type(path).__name__}. For data in memory, use SpikeModel."
-        )
-    return Path(path)
+    return runs.as_path(path, "SpikeModel")

@@ -43,7 +43,9 @@ class _NormElu(torch.autograd.Function):
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
         maps, out, mean, precision, scale = ctx.saved_tensors
         batched = [pixels(maps), pixels(out), pixels(upstream)]
-        by_bias, by_centred = torch.from_numpy(sum(over_batch(_gradient_sums, batched, memory(mean)))).float()
+        by_bias = by_centred = torch.zeros_like(mean)
+        if ctx.per_pixel or any(ctx.needs_input_grad[1:3]):
+            by_bias, by_centred = torch.from_numpy(sum(over_batch(_gradient_sums, batched, memory(mean)))).float()
         slope = -scale * precision**2 * by_centred * ctx.per_pixel
         offset = -scale * by_bias * ctx.per_pixel - slope * mean
         by_maps = empty_maps(maps)

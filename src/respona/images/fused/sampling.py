@@ -37,12 +37,12 @@ class _WeightedSample(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        maps, positions, weights = ctx.saved_tensors
-        by_maps, by_positions = empty_maps(maps), positions.new_empty(positions.shape)
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, Tensor, Tensor]:
+        (maps, positions, weights), learning = ctx.saved_tensors, ctx.needs_input_grad[0]
+        by_maps, by_positions = empty_maps(maps if learning else maps[:, :, :0]), positions.new_empty(positions.shape)
         batched = [pixels(maps), memory(positions), memory(upstream), pixels(by_maps), memory(by_positions)]
         by_weights = sum(over_batch(_backward, batched, memory(weights)))
-        return by_maps, by_positions, torch.from_numpy(by_weights)
+        return by_maps if learning else None, by_positions, torch.from_numpy(by_weights)
 
 
 @compiled
@@ -81,7 +81,7 @@ def _backward(
 ) -> np.ndarray:
     count, height, width, channels = maps.shape
     right, down, size = channels * (width > 1), width * channels * (height > 1), height * width * channels
-    by_weights = np.zeros_like(weights)
+    by_weights, learning = np.zeros_like(weights), by_maps.size > 0  # a frozen core's maps need no gradient
     by_map = np.zeros(size, np.float32)  # bfloat16 would lose small terms of these sums
     for image in range(count):
         for neuron in range(len(weights)):
@@ -100,15 +100,16 @@ def _backward(
                 by_sample = load(weights, weight_at) * gradient
                 by_x += by_sample * (top_slope + (bottom_slope - top_slope) * dy)
                 by_y += by_sample * descent
-                by_bottom = by_sample * dy
-                by_top = by_sample - by_bottom
-                add_to(by_map, local, by_top - by_top * dx)
-                add_to(by_map, local + right, by_top * dx)
-                add_to(by_map, local + down, by_bottom - by_bottom * dx)
-                add_to(by_map, local + down + right, by_bottom * dx)
+                if learning:
+                    by_bottom = by_sample * dy
+                    by_top = by_sample - by_bottom
+                    add_to(by_map, local, by_top - by_top * dx)
+                    add_to(by_map, local + right, by_top * dx)
+                    add_to(by_map, local + down, by_bottom - by_bottom * dx)
+                    add_to(by_map, local + down + right, by_bottom * dx)
             by_positions[image, neuron, 0] = total(by_x) * (width - 1) / 2 * (abs(at_x) <= 1)
             by_positions[image, neuron, 1] = total(by_y) * (height - 1) / 2 * (abs(at_y) <= 1)
-        for at in range(0, size, LANES):
+        for at in range(0, size * learning, LANES):
             store(by_maps, image * size + at, load(by_map, at))
             store(by_map, at, full(0))
     return by_weights

@@ -1,62 +1,141 @@
 """What the training loop asks of a recipe."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from respona.images.cores import CoreShape
-from respona.images.network import Architecture, Network
+from respona.errors import UserError
+from respona.images.architecture import AnyCore, Architecture
+from respona.images.cores import Core, CoreShape
+from respona.images.feed import Feed
+from respona.images.readouts import Readout
+from respona.images.recipes.heads import Head, Places, tunings
+from respona.images.settings import ImageSettings
+from respona.images.shelf import FileRows
 from respona.images.training_data import TrainingData
+from respona.images.trunks import TrunkShape
+
+IMPROVEMENT = 1e-6  # in validation correlation
+FINE_TUNING_RATE = 0.01  # of each tensor's own size
 
 
 class Recipe(nn.Module, ABC):
-    """Holds the network, and the parameters that only training needs."""
+    """One model of all the scans: a core, and a head for each scan's feed."""
 
     core_shape: ClassVar[CoreShape]
     batch_size: ClassVar[int]
+    starts_fitted = False  # whether the first state competes with the epochs'
     epochs: int
-    optimiser: torch.optim.Optimizer
 
-    def __init__(self, data: TrainingData, cortex_terms: Tensor) -> None:
+    def __init__(self, settings: ImageSettings, feeds: Sequence[Feed], readout: str) -> None:
         super().__init__()
-        self.trials, neurons = data.responses.shape
-        self.network = Network(
-            Architecture(
-                image_shape=data.image_shape,
-                shrink=data.shrink,
-                core=self.core_shape,
-                neurons=neurons,
-                cortex_terms=cortex_terms.shape[1],
-            )
+        self.settings, self.feeds, self.core = settings, feeds, feeds[0].core
+        self.trials = sum(len(feed.data.train) for feed in feeds)
+        scans = [feed.data for feed in feeds]
+        apart = settings.feature_sharing == "off" or len(scans) == 1
+        names = [
+            np.full(len(data.statuses), "") if apart or data.match_ids is None else data.match_ids for data in scans
+        ]
+        self.heads = []
+        for data, (tuning, cells) in zip(scans, tunings(names, self.core.shape.features), strict=True):
+            own = Readout(architecture_of(data, self.core, readout, settings))
+            self.heads.append(Head(own, self.make_places(data, own.architecture), tuning, cells))
+        self.head_modules = nn.ModuleList(self.heads)
+
+    @classmethod
+    def shape_for(cls, scans: Sequence[TrainingData]) -> CoreShape:
+        channels, behavior = max(data.image_shape[0] for data in scans), max(data.behavior for data in scans)
+        return cls.core_shape.model_copy(update={"image_channels": channels, "behavior_channels": behavior})
+
+    @classmethod
+    def new_core(cls, shape: CoreShape) -> Core:
+        return Core(shape)
+
+    @classmethod
+    def members(cls, scans: Sequence[TrainingData]) -> int:
+        """The size of the ensemble that is trained from scratch, unless the user says."""
+        return 1
+
+    def batches(self) -> list[tuple[int, Tensor]]:
+        """One epoch's steps: a scan and some of its rows. The scans take turns, each at its own pace."""
+        steps = []
+        for scan, feed in enumerate(self.feeds):
+            rows, sources = feed.data.train[torch.randperm(len(feed.data.train))], (feed.data.responses, feed.kept)
+            on_disk = any(isinstance(own, FileRows) for own in (*sources, feed.data.images))
+            parts = self.cut(rows if on_disk else rows.to(feed.data.states.device))
+            steps += [((at + 0.5) / len(parts), scan, rows) for at, rows in enumerate(parts)]
+        return [step[1:] for step in sorted(steps, key=lambda step: step[:2])]
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """With the learning rate at its height."""
+        if self.settings.core is None:
+            return self.own_groups([*self.parameters()])
+        learning = [tensor for tensor in self.core.parameters() if tensor.requires_grad]
+        rates = [FINE_TUNING_RATE * float(tensor.detach().square().mean().sqrt()) for tensor in learning]
+        tuned = [{"params": [tensor], "lr": rate} for tensor, rate in zip(learning, rates, strict=True)]
+        return tuned + self.own_groups([*self.head_modules.parameters()])
+
+    def rates(self, scan: int, rows: Tensor, weights: Tensor) -> Tensor:
+        """As training draws them."""
+        head = self.heads[scan]
+        return head.readout(*self.feeds[scan](rows), head.places.draw(len(rows)), weights)
+
+    @abstractmethod
+    def make_places(self, data: TrainingData, architecture: Architecture) -> Places: ...
+
+    @abstractmethod
+    def cut(self, rows: Tensor) -> Sequence[Tensor]:
+        """Into batches."""
+
+    @abstractmethod
+    def own_groups(self, parameters: list[nn.Parameter]) -> list[dict[str, Any]]: ...
+
+    @abstractmethod
+    def pace(self, progress: float, scores: Sequence[float]) -> float:
+        """The factor on the learning rates, when `progress` of the planned steps are done with these validations."""
+
+    @abstractmethod
+    def draw_weights(self, scan: int) -> Tensor: ...
+
+    @abstractmethod
+    def objective(self, scan: int, losses: Tensor, weights: Tensor, progress: float) -> Tensor:
+        """From the (batch, neurons) losses under these weights."""
+
+    def after_epoch(self, scores: Sequence[float]) -> Literal["go on", "restore the best", "stop"]:
+        return "go on"
+
+    def polish(self) -> None:
+        """A last improvement of the readouts, which is kept only if it validates."""
+
+
+def architecture_of(data: TrainingData, core: AnyCore, readout: Any, settings: ImageSettings) -> Architecture:
+    architecture = Architecture(
+        image_shape=data.image_shape,
+        shrink=data.shrink,
+        core=core.shape,
+        neurons=len(data.statuses),
+        readout=readout,
+        behavior=data.behavior,
+        shifter=data.has_pupil,
+        rectified=data.rectified,
+        resizes="no" if settings.resize is None else "any",
+    )
+    return architecture.with_affordable_masks() if readout == "factorized" else architecture
+
+
+def check_size(data: TrainingData, shape: CoreShape | TrunkShape) -> None:
+    height, width = (-(-side // data.shrink) for side in data.image_shape[1:])
+    if isinstance(shape, CoreShape) and not shape.padded and min(height, width) <= shape.first_size:
+        raise UserError(
+            f"This core needs images of more than {shape.first_size} pixels a side, and gets {height} x {width}. "
+            "Use the default recipe and core, or a smaller shrink."
         )
-        for name in ("pixel_mean", "pixel_sd", "response_scale", "response_offset"):
-            self.network.get_buffer(name).copy_(getattr(data, name))
-        self.network.readout.cortex_terms.copy_(cortex_terms)
 
-    @abstractmethod
-    def batches(self) -> list[Tensor]:
-        """One epoch's training trials."""
 
-    @abstractmethod
-    def make_optimiser(self) -> torch.optim.Optimizer:
-        """Called once the parameters are on their device."""
-
-    @abstractmethod
-    def sample_rates(self, maps: Tensor) -> Tensor:
-        """The readout, with the noise that trains it."""
-
-    @abstractmethod
-    def objective(self, losses: Tensor, progress: float) -> Tensor:
-        """From the (batch, neurons) Poisson losses, when `progress` of the planned steps are done."""
-
-    @abstractmethod
-    def after_step(self) -> None: ...
-
-    def after_epoch(self, improved: bool, best: dict[str, Tensor]) -> bool:
-        """Whether to go on. `best` is the state with the best validation score so far."""
-        return True
-
-    def polish(self, data: TrainingData) -> None:
-        """A last improvement, which is kept only if it validates."""
+def affordable(trials_in_all: int, most: int, scans: Sequence[TrainingData]) -> int:
+    """The members of an ensemble, which gains most, and costs least, where the trials are few."""
+    return min(most, max(1, trials_in_all // sum(len(data.train) for data in scans)))

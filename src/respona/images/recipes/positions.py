@@ -4,29 +4,32 @@ import torch
 from torch import Tensor
 
 from respona.images.cores import blur
-from respona.images.training_data import TrainingData
+from respona.images.readouts import cell_positions
+from respona.images.ridge import fit_ridge
+from respona.images.training_data import TrainingData, spread
 
 NEURONS_PER_TERM = 12
-STRIDE = 2
+STRIDE, MOST_TRIALS = 2, 6000
+WIDTH_TRIALS, WIDTH_NEURONS = 2000, 500
 TUNING_ERROR = 1.5  # pixels by which a triggered average is off in both halves alike, as it is for an edge detector
 
 
-def polynomial_terms(cortex: Tensor | None, neurons: int) -> Tensor:
-    """(neurons, terms), orthogonal and of mean square one: up to cubic in x and y, as far as the neurons allow."""
+def polynomial_terms(cortex: Tensor | None, neurons: int, degree: int | None = None) -> Tensor:
+    """(neurons, terms), orthogonal and of mean square one: by default up to cubic, as far as the neurons allow."""
     if cortex is None:
         return torch.ones(neurons, 1)
     x, y = cortex.T
-    degree = max(d for d in range(4) if d == 0 or (d + 1) * (d + 2) / 2 * NEURONS_PER_TERM <= neurons)
+    degree = degree or max(d for d in range(4) if d == 0 or (d + 1) * (d + 2) / 2 * NEURONS_PER_TERM <= neurons)
     powers = [x**i * y**j for i in range(degree + 1) for j in range(degree + 1 - i)]
     directions, sizes, _ = torch.linalg.svd(torch.stack(powers, dim=1), full_matrices=False)
     return (directions[:, sizes > 1e-6 * sizes[0]] * neurons**0.5).float()
 
 
 def first_positions(data: TrainingData, terms: Tensor) -> tuple[Tensor, Tensor]:
-    """The cortex map, and the neurons' offsets from it, kept as far as two halves of the trials agree on them."""
-    features = torch.cat([_local_features(images) for images in data.images.split(256)])
-    features = (features - features.mean(0)) / (features.std(0) + 1e-6)
-    centred = (data.responses - data.mean_responses) * data.known
+    """In the image: the cortex map, and the offsets from it, kept as far as two halves of the trials agree on them."""
+    rows = data.train[:MOST_TRIALS]
+    size, features = data.images[rows[:1]].shape[:1:-1], _local_features(data, rows)
+    centred = (data.responses[rows].cpu() - data.mean_responses).nan_to_num_()
     centred /= centred.std(0) + 1e-6
     whole, even, odd = (
         _locate(features[half], centred[half]) for half in (slice(None), slice(0, None, 2), slice(1, None, 2))
@@ -39,15 +42,25 @@ def first_positions(data: TrainingData, terms: Tensor) -> tuple[Tensor, Tensor]:
     agreement = ((even * odd).sum() / (even.norm() * odd.norm() + 1e-9)).clamp(min=0)
     reliability = 2 * agreement / (1 + agreement)  # Spearman and Brown's, for twice the trials
     offsets = reliability * off_the_map(whole)
-    scatter = (offsets * torch.tensor(data.images.shape[:1:-1]) / 2).square().mean()
-    return terms.T @ whole / len(terms), offsets * (1 - TUNING_ERROR**2 / scatter).clamp(min=0)
+    scatter = (offsets * torch.tensor(size) / 2).square().mean()
+    return whole - off_the_map(whole), offsets * (1 - TUNING_ERROR**2 / scatter).clamp(min=0)
 
 
-def _local_features(images: Tensor) -> Tensor:
-    """Brightness at two scales, for simple cells, and contrast, for complex ones."""
-    coarse = blur(images, 2)
-    contrast = blur((images - coarse).square().mean(1, keepdim=True), 1.5).sqrt()
-    return torch.cat([blur(images, 1) - blur(images, 4), coarse, contrast], dim=1)[:, :, ::STRIDE, ::STRIDE]
+def field_width(data: TrainingData) -> float:
+    """Of the window within which brightness and contrast best predict the median neuron, as a share of the side."""
+    rows, fitted = spread(data.train, WIDTH_TRIALS), spread(data.scales.response_scale.nonzero()[:, 0], WIDTH_NEURONS)
+    return float(fit_ridge(_local_features(data, rows), data.responses[rows].cpu()[:, fitted]).widths.median())
+
+
+def _local_features(data: TrainingData, rows: Tensor) -> Tensor:
+    """Brightness at two scales, for simple cells, and contrast, for complex ones. Each is standardised."""
+    parts = []
+    for images in (data.images[some].cpu() for some in rows.split(256)):
+        coarse = blur(images, 2)
+        contrast = blur((images - coarse).square().mean(1, keepdim=True), 1.5).sqrt()
+        parts.append(torch.cat([blur(images, 1) - blur(images, 4), coarse, contrast], dim=1)[..., ::STRIDE, ::STRIDE])
+    features = torch.cat(parts)
+    return (features - features.mean(0)) / (features.std(0) + 1e-6)
 
 
 def _locate(features: Tensor, responses: Tensor) -> Tensor:
@@ -59,4 +72,4 @@ def _locate(features: Tensor, responses: Tensor) -> Tensor:
     for _ in range(2):
         prior = blur(posterior.mean(0).view(1, 1, height, width), 2).flatten()
         posterior = (evidence + (prior + 1e-6).log()).softmax(1)
-    return posterior @ torch.cartesian_prod(torch.linspace(-1, 1, height), torch.linspace(-1, 1, width)).flip(1)
+    return posterior @ cell_positions(height, width)

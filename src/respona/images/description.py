@@ -1,0 +1,118 @@
+"""What `respona inspect` says of scans, two-photon output and checkpoints: a kind, facts, problems and a command."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from respona import arrays
+from respona.errors import UserError, about, listed
+from respona.images.readers import imaging, read_scan, read_stimuli
+from respona.images.readers.pictures import SUFFIXES, responses_beside
+from respona.images.scan import Stimuli
+from respona.images.split import split_trials
+from respona.status import describe_dropped
+
+Description = tuple[str, dict[str, Any], list[str], list[str]]
+
+
+def _images(stimuli: Stimuli) -> dict[str, Any]:
+    channels, height, width = stimuli.images.shape[1:]
+    return {
+        "images": len(np.unique(stimuli.fingerprints)),
+        "size": f"{height} x {width} pixels, {({1: 'grey', 3: 'colour'}).get(channels, f'{channels} channels')}",
+        "pixel values": f"{stimuli.images.min():.4g} to {stimuli.images.max():.4g}",
+    }
+
+
+def describe_scan(path: Path) -> Description:
+    if path.suffix.lower() == ".npy" and "responses" in path.name.lower():
+        values = arrays.load_array(path)
+        facts = {"shape": values.shape, "missing values": int(pd.isna(values).sum())}
+        return (
+            "An array of responses",
+            facts,
+            [],
+            ["images", "fit", "PICTURES", "--responses", str(path), "--out", "RUN"],
+        )
+    try:
+        scan = read_scan(path)
+    except UserError as problem:
+        facts, doubts = _images(read_stimuli(path)), [str(problem)] * (path.suffix.lower() != ".npy")
+        return "Images without responses", facts, doubts, ["images", "predict", "RUN", str(path), "--out", "rates.npy"]
+    responses, repeats = np.ma.masked_invalid(scan.responses), np.bincount(scan.image_of_trial)
+    optional = ("image_ids", "neuron_ids", "cortex", "match_ids", "behavior", "pupil_center")
+    facts = {"neurons": responses.shape[1], "trials": len(responses)} | _images(scan)
+    facts |= {
+        "repeats of an image": f"{repeats.min()} to {repeats.max()}",
+        "responses": f"{responses.min():.4g} to {responses.max():.4g}, with {np.ma.count_masked(responses):,} missing",
+        "tiers": "none"
+        if scan.tiers is None
+        else {str(k): int(n) for k, n in pd.Series(scan.tiers).value_counts().items()},
+        "also has": ", ".join(name for name in optional if getattr(scan, name) is not None) or "nothing",
+    }
+    if scan.image_ids is not None and scan.image_ids[0].lower().endswith(SUFFIXES):
+        facts |= {
+            "order of the pictures": listed(pd.unique(scan.image_ids), 4),
+            "responses from": str(responses_beside(path)),
+        }
+    problems = [f"The arrays {', '.join(scan.unused)} would not be used."] * bool(scan.unused)
+    if constant := int((np.ma.ptp(responses, axis=0).filled(0) == 0).sum()):
+        problems.append(f"{constant:,} neurons have constant responses, or none.")
+    try:
+        problems += [f"A fit would leave out {line}." for line in describe_dropped(split_trials(scan, 0).dropped)]
+    except UserError as problem:
+        problems.append(str(problem))
+    core = ["--core", "vgg16"] * (scan.images.shape[1] == 3)
+    return "A scan", facts, problems, ["images", "fit", str(path), *core, "--out", "RUN"]
+
+
+def describe_suite2p(path: Path) -> Description:
+    activity = imaging.read_activity(path, None)
+    facts = {"regions": len(activity.cells), "cells": int(activity.cells.sum()), "frames": len(activity.values)}
+    options = ["--frame-times", "FRAMES", "--events", "EVENTS", "--images", "IMAGES", "--out", "scan.npz"]
+    return (
+        "Suite2p output",
+        facts,
+        ["No region is a cell."] * (not facts["cells"]),
+        ["images", "from-imaging", str(path), *options],
+    )
+
+
+def imaging_series(path: Path) -> dict[str, str]:
+    with arrays.opened_nwb(path) as file:
+        return {
+            f"imaging series {name}": f"{len(series.rois.data):,} regions, of shape {series.data.shape}"
+            for name, series in imaging.series_in(file).items()
+        }
+
+
+def describe_checkpoint(path: Path) -> Description:
+    from respona.images import checkpoints, transfer
+    from respona.images.importing import PUBLISHED_SIZE, pixel_scale
+
+    with about(path):
+        weights, fit = checkpoints.read_weights(path), ["images", "fit", "SCAN", "--core", str(path), "--out", "RUN"]
+        facts: dict[str, Any] = {"parameters": sum(tensor.numel() for tensor in weights.values())}
+        if kind := transfer.trunk_kind(weights):
+            return f"Weights of {kind}", facts, [], fit
+        published = checkpoints.read_core(weights, linear=False)
+        shape, read_out = published.core.shape, any(name.startswith("readout.") for name in weights)
+        networks = checkpoints.read_networks(weights, published, PUBLISHED_SIZE) if read_out else {}
+    facts |= {
+        "core": f"{shape.layers} layers of {shape.channels} channels",
+        "filter sizes": f"{shape.first_size}, then {shape.later_size}",
+        "takes": pixel_scale(published) + ", and behaviour" * bool(shape.behavior_channels),
+        "nonlinearity": "the file cannot say; give --linear if there is none",
+    }
+    for name, network in networks.items():
+        facts[f"readout {name}"] = (
+            f"{network.architecture.neurons:,} neurons" + ", with a shifter" * network.architecture.shifter
+        )
+    return (
+        "A Lurz or Sensorium checkpoint",
+        facts,
+        [],
+        ["images", "import", str(path), "--out", "RUN"] if networks else fit,
+    )

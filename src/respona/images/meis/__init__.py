@@ -1,0 +1,1 @@
+"""Most exciting inputs, and the controls that go with them."""

@@ -1,0 +1,128 @@
+"""Scans, and images alone, from any of the files that hold them."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from respona import arrays
+from respona.errors import UserError, about, listed
+from respona.images.readers import folders, pictures
+from respona.images.readers.folders import Contents
+from respona.images.scan import Scan, Size, Stimuli
+from respona.storage import check_present, distinct_names
+
+HDF5 = (".h5", ".hdf5", ".hdf")
+STATES = ("behavior", "pupil_center")
+_OF_SCAN = ("tiers", "image_ids", "image_classes", "neuron_ids", "cortex", "match_ids", "animal_ids", *STATES)
+
+
+def read_scan(
+    path: Path,
+    name: str | None = None,
+    responses: Path | None = None,
+    axes: str | None = None,
+    size: Size | None = None,
+) -> Scan:
+    """`responses` and their `axes` go with picture files, which are resized to `size` as they are read."""
+    found, names = _read(path, ("images", "responses"), _OF_SCAN, size, responses, axes)
+    unused = tuple(name for name in names if name.lower() not in found)
+    with about(path):
+        scan = Scan.from_arrays(**_within_classes(found), name=name or distinct_names([path], "scans")[0])
+    return replace(scan, unused=unused)
+
+
+def read_stimuli(path: Path, size: Size | None = None) -> Stimuli:
+    found, _ = _read(path, ("images",), STATES, size)
+    with about(path):
+        return Stimuli.of(found["images"], found.get("behavior"), found.get("pupil_center"))
+
+
+def read_labels(path: Path, names: tuple[str, ...]) -> dict[str, np.ndarray]:
+    """Those of a scan's arrays for each trial or neuron that it has, as they are stored."""
+    return _read(path, (), names)[0]
+
+
+def scan_hash(scan: Scan) -> str:
+    """Of the contents, since a folder has no one file to hash."""
+    digest = hashlib.sha256()
+    for name in ("fingerprints", "responses", "tiers", "image_ids", "neuron_ids", "cortex", "match_ids", *STATES):
+        if (part := getattr(scan, name)) is not None:
+            digest.update(name.encode())
+            digest.update(np.ascontiguousarray(part).view(np.uint8).data)
+    return digest.hexdigest()
+
+
+def _read(
+    path: Path,
+    required: Sequence[str],
+    optional: Sequence[str],
+    size: Size | None = None,
+    responses: Path | None = None,
+    axes: str | None = None,
+) -> Contents:
+    check_present(filter(None, (path, responses)))
+    wanted, suffix, contents = (*required, *optional), path.suffix.lower(), None
+    if suffix == ".npy" and path.is_file():
+        contents = {"images": arrays.load_array(path)} if "images" in wanted else {}, ["images"]
+    with about(path):
+        if suffix in HDF5 and path.is_file():
+            contents = folders.read_hdf5(path, wanted)
+        elif contents is None:
+            with arrays.files_in(path) as files:
+                contents = folders.read_folder(files, wanted) or _read_npz(files, wanted)
+                if contents is None:
+                    return _read_pictures(path, files, wanted, size, responses, axes), []
+        if responses is not None or axes is not None:
+            raise UserError("--responses and --axes are for a folder or zip of pictures. Leave them out.")
+        if missing := [name for name in required if name not in contents[0]]:
+            raise UserError(
+                f"There is no array {listed(missing)}, only {listed(contents[1])}. Save {listed(required)}."
+            )
+    return contents
+
+
+def _read_npz(files: arrays.Files, wanted: tuple[str, ...]) -> Contents | None:
+    """A folder of the same arrays serves as well."""
+    names = {name.removesuffix(".npy"): name for name in files if name.endswith(".npy") and "/" not in name}
+    if not names or ("images" not in map(str.lower, names) and pictures.picture_names(files)):
+        return None
+    found = {}
+    for key in (key for key in names if key.lower() in wanted):
+        with arrays.explained(), files[names[key]]() as file:
+            found[key.lower()] = np.lib.format.read_array(file)
+    return found, list(names)
+
+
+def _read_pictures(
+    path: Path,
+    files: arrays.Files,
+    wanted: tuple[str, ...],
+    size: Size | None,
+    responses: Path | None,
+    axes: str | None,
+) -> dict[str, np.ndarray]:
+    if not (names := pictures.picture_names(files)):
+        raise UserError("It holds no data/images/0.npy, no arrays, and no PNG or JPEG files. Give a scan.")
+    if "responses" not in wanted:
+        return {"images": pictures.read_pictures(files, names, size)} if "images" in wanted else {}
+    shown, values = pictures.as_trials(
+        arrays.load_array(responses or pictures.responses_beside(path)), len(names), axes
+    )
+    images = pictures.read_natively(files, names, size)
+    arrays.check_bytes(images[0].nbytes * len(shown))
+    return {"images": images[shown], "responses": values, "image_ids": np.array(names)[shown]}
+
+
+def _within_classes(found: dict[str, Any]) -> dict[str, Any]:
+    """An id names an image only within its class."""
+    classes, ids = found.pop("image_classes", None), found.get("image_ids")
+    if classes is None or ids is None:
+        return found
+    if classes.shape != ids.shape:
+        raise UserError(f"There are {classes.size:,} image classes for {ids.size:,} ids. Give one for each.")
+    class_numbers = np.unique(classes, return_inverse=True)[1]
+    return found | {"image_ids": np.char.add(np.char.mod("%d/", class_numbers), arrays.as_text(ids))}

@@ -1,0 +1,62 @@
+"""pynapple, Neo and SpikeInterface objects as plain data. They are known by their classes, and never imported."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from respona.errors import UserError
+
+
+def _is(value: object, package: str, *names: str) -> bool:
+    return any(kind.__module__.split(".")[0] == package and kind.__name__ in names for kind in type(value).__mro__)
+
+
+def plain_times(value: Any) -> Any:
+    if _is(value, "quantities", "Quantity"):
+        return value.rescale("s").magnitude
+    return value.t if _is(value, "pynapple", "Ts", "Tsd") else value
+
+
+def plain_spikes(value: Any) -> tuple[Any, dict[str, np.ndarray]]:
+    """The spikes or traces, and the (stretches, 2) that each unit was observed for, where the object says."""
+    if _is(value, "pynapple", "TsGroup"):
+        spikes = {str(unit): own.t for unit, own in value.items()}
+        return spikes, dict.fromkeys(spikes, value.time_support.values)
+    if _is(value, "pynapple", "TsdFrame"):
+        return value.as_dataframe().rename(columns=str).rename_axis("time").reset_index(), {}
+    if _is(value, "spikeinterface", "BaseSorting"):
+        _check_one(value.get_num_segments(), "sorting")
+        return {str(unit): value.get_unit_spike_train(unit, return_times=True) for unit in value.get_unit_ids()}, {}
+    if _is(value, "neo", "Block"):
+        _check_one(len(value.segments), "block")
+        value = value.segments[0]
+    if _is(value, "neo", "Segment"):
+        value = value.spiketrains
+    trains = [value] if _is(value, "neo", "SpikeTrain") else value
+    listed = isinstance(trains, list | tuple) or _is(trains, "neo", "SpikeTrainList")
+    if not (listed and len(trains) and all(_is(train, "neo", "SpikeTrain") for train in trains)):
+        return plain_times(value), {}
+    named = len({train.name for train in trains} - {None}) == len(trains)
+    by_unit = {str(train.name if named else at): train for at, train in enumerate(trains)}
+    return by_unit, {unit: np.array([[*map(plain_times, (own.t_start, own.t_stop))]]) for unit, own in by_unit.items()}
+
+
+def _check_one(segments: int, what: str) -> None:
+    if segments != 1:
+        raise UserError(f"The {what} has {segments} segments, each with a clock of its own. Give one of them.")
+
+
+def plain_events(value: Any) -> Any:
+    if _is(value, "pynapple", "IntervalSet"):
+        return value.as_dataframe().rename(columns={"start": "time"})
+    if _is(value, "neo", "Event", "Epoch"):
+        labels = {"label": value.labels} if len(value.labels) else {}
+        return pd.DataFrame({"time": plain_times(value.times)} | labels | dict(value.array_annotations))
+    return plain_times(value)
+
+
+def plain_trials(value: Any) -> Any:
+    if _is(value, "neo", "Epoch"):
+        return np.c_[plain_times(value.times), plain_times(value.times + value.durations)]
+    return value.values if _is(value, "pynapple", "IntervalSet") else value

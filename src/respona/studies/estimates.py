@@ -1,0 +1,38 @@
+"""Rough seconds of a fit on one thread of a recent CPU. A study scales them by how long its own fits have taken."""
+
+from respona.images.settings import ImageSettings
+from respona.spikes.settings import SpikeSettings
+
+USUAL_PIXELS, PUBLISHED_EPOCHS, OTHER_TRIALS = 36 * 64, 60, 600
+CORE_PASS = {"default": 1.0e-3, "lurz": 4e-3, "sensorium": 3e-3}  # forward and backward, for one image
+TRUNK_PASS, TRUNK_CHOICE, READOUT_PASS = 1.5e-2, 5, {"gaussian": 2e-7, "factorized": 2e-6}
+
+
+def image_fit(settings: ImageSettings, neurons: int, images: int, pixels: int, scans: int) -> float:
+    """For one of the fit's `scans`."""
+    from respona.images.recipes.default import MEMBERS_TIMES_TRIALS, MOST_MEMBERS, usual_epochs
+
+    on_trunk, learning = (settings.core or "").lower() in ("vgg16", "resnet18"), not settings.core or settings.fine_tune
+    kind = "trunk" if on_trunk else "scratch" if not settings.core else "fine-tuned" if learning else "frozen"
+    own = settings.recipe == "default"
+    epochs = settings.epochs or (usual_epochs(kind, images * scans) if own else PUBLISHED_EPOCHS)
+    members = settings.ensemble or (
+        max(1, min(MOST_MEMBERS, MEMBERS_TIMES_TRIALS // (images * scans))) if own and not settings.core else 1
+    )
+    core = CORE_PASS[settings.recipe] * min(1, pixels / USUAL_PIXELS) ** 0.7
+    if on_trunk:
+        core = (
+            3
+            * TRUNK_PASS
+            * ((settings.size or 112) / 112) ** 2
+            * (1 if settings.layer and settings.size else TRUNK_CHOICE)
+        )
+    readout = 1e-4 + neurons * READOUT_PASS["factorized" if settings.readout == "factorized" else "gaussian"]
+    return 1 + members * (
+        epochs * (images + 30) * (core * learning + readout) + (images + OTHER_TRIALS) * (core / 3 + 3 * readout)
+    )
+
+
+def spike_fit(settings: SpikeSettings, units: int, cells: int) -> float:
+    """`cells` are the pieces into which the fit cuts the observed time."""
+    return 0.5 + units * (0.03 + 4e-6 * cells) * settings.kernels**2 * (3 if settings.method == "unrolled" else 1)

@@ -1,0 +1,224 @@
+"""From a study's grids to its fits. All data are read, and all settings checked, before the first fit."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from respona.errors import UserError, about, listed
+from respona.images.settings import ImageSettings, MeiSettings
+from respona.images.split import FEWEST_IMAGES, split_trials
+from respona.settings import Progress
+from respona.spikes.estimator import plan
+from respona.spikes.settings import ReadSettings, SpikeSettings
+from respona.storage import check_present
+from respona.studies import data, estimates
+from respona.studies.data import Data, Subset
+from respona.studies.fits import Fit
+from respona.studies.schema import Stage, Study
+
+MOST_FITS = 100_000
+SUBSETS = ("neurons", "images")
+Counts = list[int | None]  # of those, or None for all
+
+
+@dataclass(frozen=True)
+class Size:
+    sha256: str
+    neurons: int
+    images: int  # that train; or, of a recording, the pieces that a fit cuts its time into
+    pixels: int = 0
+
+
+@dataclass(frozen=True)
+class StagedCore:
+    label: str
+    fits: tuple[Fit, ...]
+
+
+class Planner:
+    def __init__(self, study: Study, folder: Path, progress: Progress, here: bool) -> None:
+        """`here` says that the fits will run on this machine's devices."""
+        self.here = here
+        self.study, self.folder, self.progress = study, folder, progress
+        self.data, self.fits = data.data_by_name(study, folder), dict[str, list[Fit]]()
+        self._sizes: dict[Any, Size] = {}
+        self._core_hashes: dict[Any, Any] = {}
+
+    def plan(self) -> dict[str, list[Fit]]:
+        """Each stage's fits."""
+        for name, (own, *_) in self.data.items():
+            with about(name):
+                files = own.source.model_dump(exclude={"simulate", "axes"})
+                check_present(filter(None, own.paths(*files.values())))
+        for done, stage in enumerate(self.study.stage, start=1):
+            with about(f"stage {stage.name!r}"):
+                self.fits[stage.name] = self._fits_of(stage)
+            self.progress("Checking stages", done, len(self.study.stage))
+        return self.fits
+
+    def _fits_of(self, stage: Stage) -> list[Fit]:
+        if twice := stage.settings.keys() & stage.grid.keys():
+            raise UserError(f"{listed(twice)} is in both settings and grid. Keep one.")
+        axes = {key: [value] for key, value in stage.settings.items()} | stage.grid
+        if "seed" in axes:
+            raise UserError("Give seeds as the stage's seeds.init, and not as a setting.")
+        axes.setdefault(self.study.sources, list(self.study.scans or self.study.recordings))
+        if "core" in axes and self.study.scans:
+            axes["core"] = [core for value in axes["core"] for core in self._cores(value)]
+        if math.prod(map(len, [*axes.values(), *vars(stage.seeds).values()])) > MOST_FITS:
+            raise UserError(f"The grid and seeds come to over {MOST_FITS:,} fits. Make them smaller.")
+        fits = [
+            fit
+            for values in product(*axes.values())
+            for fit in self._seeded(stage, dict(zip(axes, values, strict=True)))
+        ]
+        for name in SUBSETS:
+            if len(getattr(stage.seeds, name)) > 1 and all(getattr(fit, name).count is None for fit in fits):
+                raise UserError(f"seeds.{name} draws subsets, and the stage takes all {name}. Give a smaller number.")
+        if stage.mei is not None:
+            self._check_meis(stage.mei, fits)
+        return fits
+
+    def _check_meis(self, settings: MeiSettings, fits: list[Fit]) -> None:
+        first, kinds = fits[0], {(fit.data, fit.neurons, getattr(fit.settings, "resize", None)) for fit in fits}
+        if not self.study.scans or len(kinds) > 1 or len(first.data) > 1:
+            raise UserError("mei averages the stage's fits, which must all be of one scan's same neurons and size.")
+        if settings.top is None:
+            settings.listed_neurons(first.neurons.count or self._sizes[first.data[0], kinds.pop()[2]].neurons)
+
+    def _cores(self, value: Any) -> list[Any]:
+        """@stage stands for the best initialisation in each of its conditions, and @stage/each for every fit."""
+        if isinstance(value, dict) and "core" in value:
+            return [value | {"core": core} for core in self._cores(value["core"])]
+        if not str(value).startswith("@"):
+            return [value]
+        name, each = value[1:].removesuffix("/each"), value.endswith("/each")
+        if name not in self.fits:
+            raise UserError(f"The core {value!r} names no earlier stage. Those are {listed(self.fits) or 'none'}.")
+        described = [
+            (fit.condition | seeds_of(fit) | ({} if each else {"seed_init": None}), fit) for fit in self.fits[name]
+        ]
+        varying = [key for key in described[0][0] if len({str(own[key]) for own, _ in described}) > 1]
+        groups: dict[str, list[Fit]] = {}
+        for own, fit in described:
+            groups.setdefault(" ".join([name, *(f"{key}={own[key]}" for key in varying)]), []).append(fit)
+        return [StagedCore(label, tuple(fits)) for label, fits in groups.items()]
+
+    def _seeded(self, stage: Stage, values: dict[str, Any]) -> Iterator[Fit]:
+        condition = {key: _shown(key, value) for key, value in values.items()}
+        for key, table in [(key, value) for key, value in values.items() if isinstance(value, dict)]:
+            if key not in table or (table.keys() - {key}) & values.keys():
+                raise UserError(
+                    f"A table among the values of {key} must set {key}, and nothing that the stage also sets."
+                )
+            values |= table  # settings that go with this value alone
+        chosen = self._named(values.pop(self.study.sources))
+        counts = [_count(name, values.pop(name, "all")) for name in SUBSETS]
+        template, sizes = (self._image_fit if self.study.scans else self._spike_fit)(values, chosen, counts)
+        if self.here and template.settings.device not in ("auto", "cpu"):
+            from respona.hardware import choose_device
+
+            choose_device(template.settings.device)
+        whole = [max(getattr(size, name) for size in sizes) for name in SUBSETS]  # of which all subsets are the same
+        counts = [None if count == most else count for count, most in zip(counts, whole, strict=True)]
+        neurons, images = (
+            [Subset()] if count is None else [Subset(count, seed) for seed in dict.fromkeys(getattr(stage.seeds, name))]
+            for name, count in zip(SUBSETS, counts, strict=True)
+        )
+        for own_neurons, own_images, seed in product(neurons, images, dict.fromkeys(stage.seeds.init)):
+            seeded = template.settings.model_copy(update={"seed": seed})
+            yield replace(
+                template, stage=stage.name, condition=condition, settings=seeded, neurons=own_neurons, images=own_images
+            )
+
+    def _named(self, names: Any) -> tuple[Data, ...]:
+        names = names if isinstance(names, list) and names else [names]
+        if unknown := [name for name in names if not isinstance(name, str) or name not in self.data]:
+            raise UserError(f"{listed(unknown)} is not among the study's {self.study.sources}: {listed(self.data)}.")
+        return tuple(dict.fromkeys(own for name in names for own in self.data[name]))
+
+    def _image_fit(self, values: dict[str, Any], scans: tuple[Data, ...], counts: Counts) -> tuple[Fit, list[Size]]:
+        from respona.images.transfer import HUB, read_source
+
+        core, staged, digest = values.pop("core", "none"), tuple[Fit, ...](), None
+        if isinstance(core, StagedCore):
+            staged, core = core.fits, core.label
+        elif isinstance(core, str) and core.lower() not in ("none", *HUB):
+            core = str(self.folder / Path(core).expanduser())
+        settings = ImageSettings.parse(values | {"core": None if core == "none" else core})
+        if staged and (idle := settings.changed("layer", "size", "linear")):
+            raise UserError(f"A core from an earlier stage has no use for {idle[0][2:]}. Leave that out.")
+        if settings.core is not None and not staged:
+            if (key := (settings.core, settings.linear, settings.layer, settings.size)) not in self._core_hashes:
+                self._core_hashes[key] = (source := read_source(settings)) and source.sha256
+            digest = self._core_hashes[key]
+        sizes = [self._checked(own, settings.resize, counts, partial(_scan_size, own, settings)) for own in scans]
+        seconds = sum(
+            estimates.image_fit(settings, counts[0] or own.neurons, counts[1] or own.images, own.pixels, len(scans))
+            for own in sizes
+        )
+        return Fit(scans, tuple(own.sha256 for own in sizes), settings, seconds, core_hash=digest, cores=staged), sizes
+
+    def _spike_fit(
+        self, values: dict[str, Any], recordings: tuple[Data, ...], counts: Counts
+    ) -> tuple[Fit, list[Size]]:
+        if counts[1] is not None:
+            raise UserError("A spike fit has no images. Leave that out.")
+        reading, settings = ReadSettings.take(values), SpikeSettings.parse(values)
+        if settings.shared and len(recordings) > 1:
+            raise UserError("shared takes one recording at a time. Leave it out, or fit each apart.")
+        sizes = [
+            self._checked(own, (settings, reading), counts, partial(_recording_size, own, settings, reading))
+            for own in recordings
+        ]
+        seconds = sum(estimates.spike_fit(settings, counts[0] or own.neurons, own.images) for own in sizes)
+        return Fit(recordings, tuple(own.sha256 for own in sizes), settings, seconds, reading), sizes
+
+    def _checked(self, own: Data, how_read: Any, counts: Counts, measure: Callable[[], Size]) -> Size:
+        with about(own.name):
+            if (own, how_read) not in self._sizes:
+                self._sizes[own, how_read] = measure()
+            size = self._sizes[own, how_read]
+            for name, count in zip(SUBSETS, counts, strict=True):
+                if count is not None and count > (most := getattr(size, name)):
+                    raise UserError(
+                        f"It has {most:,} {name} to train on, and the study asks for {count:,}. Ask for fewer, or all."
+                    )
+        return size
+
+
+def _scan_size(own: Data, settings: ImageSettings) -> Size:
+    scan, digest = data.load_scan(own, settings.resize)
+    images = len(np.unique(scan.image_of_trial[split_trials(scan, 0).train]))
+    return Size(digest, scan.responses.shape[1], images, math.prod(settings.resize or scan.images.shape[2:]))
+
+
+def _recording_size(own: Data, settings: SpikeSettings, reading: ReadSettings) -> Size:
+    recording, digest = data.load_recording(own, settings, reading)
+    return Size(digest, len(recording.spikes), len(plan(recording, settings)[0][1].timeline.exposure))
+
+
+def _count(name: str, value: Any) -> int | None:
+    fewest = FEWEST_IMAGES["train"] if name == "images" else 1
+    if value != "all" and (type(value) is not int or value < fewest):
+        raise UserError(f'{name} = {value!r}. Give a whole number from {fewest}, or "all".')
+    return None if value == "all" else value
+
+
+def _shown(key: str, value: Any) -> Any:
+    if isinstance(value, dict):
+        others = ", ".join(f"{name}={_shown(name, own)}" for name, own in value.items() if name != key)
+        return f"{_shown(key, value.get(key))} ({others})"
+    if isinstance(value, list):
+        return ("+" if all(isinstance(own, str) for own in value) else " ").join(map(str, value))
+    return value.label if isinstance(value, StagedCore) else value
+
+
+def seeds_of(fit: Fit) -> dict[str, int | None]:
+    return {"seed_init": fit.settings.seed, "seed_neurons": fit.neurons.seed, "seed_images": fit.images.seed}
