@@ -5,8 +5,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import calibration, images, spikes, unknown_times
-from benchmarks.measure import SHARED, hardware
+from benchmarks import calibration, images, meis, sizes, spikes, unknown_times
+from benchmarks.measure import ON_DEVICE, SHARED, hardware
 
 BENCHMARKS = {
     "odor": spikes.odor,
@@ -21,14 +21,27 @@ BENCHMARKS = {
     "step": images.step,
     "twin": images.twin,
     "v4": images.v4,
-    "spike-sizes": spikes.sizes,
-    "image-sizes": images.sizes,
+    "joint": images.joint,
+    "sharing": images.sharing,
+    "many-scans": images.many_scans,
+    "meis": meis.published,
+    "mei-figure": meis.figure,
+    "rapid": meis.rapid,
+    "reading": sizes.reading,
+    "readouts": sizes.readouts,
+    "start": sizes.start,
+    "spike-sizes": sizes.spike_fits,
+    "spike-hour": sizes.hour,
+    "image-sizes": sizes.image_fits,
+    "prediction": sizes.prediction,
 }
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)}; by default all")
 parser.add_argument("--seed", type=int, default=0, help="of the simulated data; accuracy targets are those of 0")
+parser.add_argument("--device", default="cpu", help="of the whole commands; steps and yardsticks stay on the CPU")
 arguments = parser.parse_args()
+ON_DEVICE[1] = arguments.device
 if unknown := set(arguments.names) - set(BENCHMARKS):
     parser.error(f"there is no benchmark {', '.join(unknown)}")
 if not SHARED.is_dir():

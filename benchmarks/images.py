@@ -1,22 +1,35 @@
 import json
 import time
+import zipfile
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from PIL import Image
+from sklearn.linear_model import RidgeCV
 
-from benchmarks.measure import SHARED, Figure, command, tool, yardstick
+import respona
+from benchmarks.measure import ON_DEVICE, SHARED, Figure, command, timed, tool, yardstick
 from respona.hardware import choose_precision
+from respona.images.feed import Feed
 from respona.images.fused.sampling import weighted_sample
 from respona.images.metrics import correlation
 from respona.images.readers import read_scan
-from respona.images.recipes.lurz import LurzRecipe
+from respona.images.recipes.published import LurzRecipe
 from respona.images.scan import Scan
+from respona.images.settings import ImageSettings
+from respona.images.shelf import Shelf
 from respona.images.split import split_trials
-from respona.images.training import Trainer
+from respona.images.training import Member
 from respona.images.training_data import TrainingData
+from respona.images.transfer import read_source
+from respona.images.trunks import Trunk, TrunkShape
+from respona.memory import keep_freed_memory
+from respona.settings import no_progress
 
 BATCH, NEURONS, CPU = 64, 5335, torch.device("cpu")
+LURZ_CORE = SHARED / "data/lurz-checkpoints/lurz_model_core"
+ONE_ANIMAL = ("201017", "201018", "210325")
 
 
 def readout(scratch, seed):
@@ -41,63 +54,127 @@ def readout(scratch, seed):
         )
 
 
+def _step_seconds(seed, precision, readout="gaussian", frozen=False):
+    """Unlike the yardsticks, this step includes the penalties and the optimiser."""
+    keep_freed_memory()
+    rng, settings, shelf = np.random.default_rng(seed), ImageSettings(recipe="lurz"), Shelf(CPU)
+    scan = Scan.from_arrays(rng.random((800, 36, 64)), rng.random((800, NEURONS)), cortex=rng.random((NEURONS, 2)))
+    data = TrainingData.prepare(scan, split_trials(scan, seed), settings, shelf)
+    feed = Feed(data, LurzRecipe.new_core(LurzRecipe.core_shape).requires_grad_(not frozen), precision)
+    if frozen:
+        feed.freeze(shelf, no_progress)
+    member, seconds = Member(LurzRecipe(settings, [feed], readout), CPU), []
+    for _ in range(15):
+        rows, start = data.train[torch.randperm(len(data.train))[:BATCH]], time.perf_counter()
+        member.step(0, rows, 0)
+        seconds.append(time.perf_counter() - start)
+    return np.median(seconds)
+
+
 def step(scratch, seed):
-    """Unlike the yardstick, this step includes the penalties and the optimiser."""
-    rng = np.random.default_rng(seed)
-    scan = Scan.from_arrays(rng.random((200, 36, 64)), rng.random((200, NEURONS)), cortex=rng.random((NEURONS, 2)))
-    data = TrainingData.prepare(scan, split_trials(scan, seed), None)
     yield Figure("`step` yardstick, seconds", yardstick("step"))
-    for precision, target in (("float32", 4), ("bfloat16", 5)):
+    for precision, target in (("float32", 4), ("bfloat16", 7)):
         if precision not in ("float32", choose_precision("auto", CPU)):
             print(f"  {precision}: not measured, since this CPU has no instructions for it (target >= {target})")
             continue
-        trainer, seconds = Trainer(LurzRecipe(data, None), data, CPU, precision), []
-        for _ in range(15):
-            start = time.perf_counter()
-            trainer.step(torch.arange(BATCH), 0)
-            seconds.append(time.perf_counter() - start)
-        yield Figure(f"{precision}: median step, seconds", np.median(seconds))
-        yield Figure(
-            f"{precision}: times faster than the yardstick", yardstick("step") / np.median(seconds), at_least=target
-        )
+        seconds = _step_seconds(seed, precision)
+        yield Figure(f"{precision}: median step, seconds", seconds)
+        yield Figure(f"{precision}: times faster than the yardstick", yardstick("step") / seconds, at_least=target)
+        share = _step_seconds(seed, precision, "factorized") / yardstick("step")
+        yield Figure(f"{precision}: factorized step, `step` yardsticks", share, at_most=0.4)
+    seconds = _step_seconds(seed, "float32", frozen=True)
+    yield Figure("frozen core: median step, seconds", seconds)
+    yield Figure("frozen core: times faster than `frozen`", yardstick("frozen") / seconds, at_least=12)
 
 
-def _fit(scan, run):
-    seconds, megabytes = command("images", "fit", scan, "--out", run, "--device", "cpu")
+def fit(scans, run, *options):
+    seconds, megabytes = command("images", "fit", *scans, "--out", run, *ON_DEVICE, "--overwrite", *options)
     return json.loads((run / "run.json").read_text())["scores"]["correlation"], seconds, megabytes
 
 
-def _fit_twin(folder, neurons, images, seed):
+def write_twin(folder, neurons, images, seed):
+    """Returns the true rates' test correlation."""
     tool("twin_scan", folder, "--neurons", neurons, "--train", images, "--seed", seed)
     scan = read_scan(folder)
     test = scan.tiers == "test"
-    ceiling = np.nanmean(correlation(np.load(f"{folder}.truth.npy")[test], scan.responses[test]))
-    return ceiling, *_fit(folder, folder.with_suffix(".run"))
+    return np.nanmean(correlation(np.load(f"{folder}.truth.npy")[test], scan.responses[test]))
 
 
 def twin(scratch, seed):
-    ceiling, score, seconds, megabytes = _fit_twin(scratch / "twin", 1000, 1000, seed)
-    yield Figure("test correlation", score)
-    yield Figure("share of the true rates' correlation", score / ceiling, at_least=0.77)
-    yield Figure("whole command, seconds", seconds)
-    yield Figure("whole command, `step` yardsticks", seconds / yardstick("step"), at_most=70)
-    yield Figure("peak memory, MB", megabytes, at_most=1500)
+    ceiling = write_twin(scratch / "twin", 1000, 1000, seed)
+    for name, options, share, yardsticks in (
+        ("default", [], 0.8, 70),
+        ("frozen Lurz core", ["--core", LURZ_CORE], 0.775, 14),
+        ("8 epochs", ["--epochs", 8], 0.74, 28),
+    ):
+        score, seconds, megabytes = fit([scratch / "twin"], scratch / "run", *options)
+        yield Figure(f"{name}: test correlation", score)
+        yield Figure(f"{name}: share of the true rates' correlation", score / ceiling, at_least=share)
+        yield timed(f"{name}: whole command", (seconds, megabytes), "step", yardsticks, megabytes=1500)
+
+
+def v4_scans(folder):
+    """Each session as an .npz, with repeats averaged as they are in the others."""
+    for session in ONE_ANIMAL:
+        with zipfile.ZipFile(SHARED / f"data/v4/images_{session}.zip") as files:
+            names = sorted(name for name in files.namelist() if name.endswith(".jpg"))
+            images = np.stack([Image.open(files.open(name)).convert("RGB") for name in names])
+        responses = np.nanmean(np.atleast_3d(np.load(SHARED / f"data/v4/responses_{session}.npy")), axis=2)
+        np.savez(folder / f"{session}.npz", images=images, responses=responses.T)
+    return [SHARED / "data/v4/190923.npz", *(folder / f"{session}.npz" for session in ONE_ANIMAL)]
+
+
+@torch.no_grad()
+def _ridge(path):
+    """The peer: conv4_1 at 112 pixels, pooled to 4 x 4, fitted to the training and validation trials."""
+    scan, trunk = read_scan(path), Trunk(TrunkShape(kind="vgg16", layer="conv4_1", size=112))
+    weights = read_source(ImageSettings(core="vgg16")).cores[0].published.state_dict()
+    trunk.published.load_state_dict(weights, strict=False)
+    mean, sd = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+    images = (torch.tensor(scan.images) / 255 - mean) / sd
+    features = torch.cat([F.adaptive_avg_pool2d(trunk(batch), 4).flatten(1) for batch in images.split(32)]).numpy()
+    features, split = (features - features.mean(0)) / (features.std(0) + 1e-6), split_trials(scan, 0)
+    fitted = np.r_[split.train, split.validation]
+    ridge = RidgeCV(np.logspace(2, 7, 21), alpha_per_target=True).fit(features[fitted], scan.responses[fitted])
+    return np.nanmean(correlation(ridge.predict(features[split.test]), scan.responses[split.test]))
 
 
 def v4(scratch, seed):
-    score, seconds, megabytes = _fit(SHARED / "data/v4/190923.npz", scratch / "run")
-    yield Figure("test correlation", score, at_least=0.35)
-    yield Figure("whole command, seconds", seconds)
-    yield Figure("peak memory, MB", megabytes)
+    gains = []
+    for path in v4_scans(scratch):
+        (score, seconds, megabytes), ridge = fit([path], scratch / "run", "--core", "vgg16"), _ridge(path)
+        yield Figure(f"{path.stem}, vgg16: test correlation", score, at_least=0.61 if path.stem == "190923" else None)
+        yield Figure(f"{path.stem}, vgg16: ridge regression's", ridge)
+        yield timed(f"{path.stem}, vgg16: whole command", (seconds, megabytes), "step")
+        gains.append(score - ridge)
+    yield Figure("mean gain over ridge regression", np.mean(gains), at_least=0.02)
+    for name, options, target in (("resnet18", ["--core", "resnet18"], None), ("from scratch", [], 0.35)):
+        score, seconds, _ = fit([SHARED / "data/v4/190923.npz"], scratch / "run", *options)
+        yield Figure(f"190923, {name}: test correlation", score, at_least=target)
+        yield Figure(f"190923, {name}: seconds", seconds)
 
 
-def sizes(scratch, seed):
-    for neurons, images in ((100, 200), (5335, 4472)):
-        folder, name = scratch / str(neurons), f"{neurons} neurons, {images} images"
-        ceiling, score, seconds, megabytes = _fit_twin(folder, neurons, images, seed + 100)
-        yield Figure(f"{name}: share of the true rates' correlation", score / ceiling)
-        yield Figure(f"{name}: fit, seconds", seconds)
-        yield Figure(f"{name}: fit, peak memory, MB", megabytes)
-        seconds, megabytes = command("images", "predict", folder.with_suffix(".run"), folder, "--out", f"{folder}.npy")
-        yield Figure(f"{name}: predict, seconds", seconds)
-        yield Figure(f"{name}: predict, peak memory, MB", megabytes)
+def joint(scratch, seed):
+    paths = v4_scans(scratch)[1:]
+    for path in paths:
+        yield Figure(f"{path.stem} alone: test correlation", fit([path], scratch / "run", "--seed", seed)[0])
+    fit(paths, scratch / "run", "--seed", seed)
+    for scan in json.loads((scratch / "run/run.json").read_text())["scans"]:
+        yield Figure(f"{scan['name']} joint: test correlation", scan["scores"]["correlation"])
+
+
+def sharing(scratch, seed):
+    respona.images.simulate(200, 500, seed=seed, scans=4, count=0.5, out=scratch / "mouse")
+    scans = sorted((scratch / "mouse").glob("*.npz"))
+    shared, apart = (fit(scans, scratch / "run", "--feature-sharing", choice)[0] for choice in ("on", "off"))
+    yield Figure("without feature sharing: test correlation", apart)
+    yield Figure("with it", shared, at_least=apart)
+
+
+def many_scans(scratch, seed):
+    rng = np.random.default_rng(seed)
+    for scan in range(13):
+        images, responses = rng.integers(256, size=(6000, 36, 64), dtype=np.uint8), rng.random((6000, 8000), np.float32)
+        np.savez(scratch / f"{scan}.npz", images=images, responses=responses, cortex=rng.random((8000, 2)))
+    _, *cost = fit(sorted(scratch.glob("*.npz")), scratch / "run", "--epochs", 1, "--no-report")
+    yield timed("13 scans of 8,000 neurons and 6,000 trials, one epoch", cost, "step", megabytes=4000)

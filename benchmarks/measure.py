@@ -11,6 +11,7 @@ from pathlib import Path
 import joblib
 import torch
 
+ON_DEVICE = ["--device", "cpu"]  # for every command that takes one; the command line may change it
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 # A child's peak memory counts its parent's, so a small process of its own starts the command.
@@ -44,6 +45,21 @@ class Figure:
         return f"  {self.name:<68}{self.value:>10.4g}   {verdict}".rstrip()
 
 
+@dataclass(frozen=True)
+class Timing:
+    name: str
+    costs: list  # each a value, its limit or None, and its unit
+
+    @property
+    def met(self):
+        return all(limit is None or value <= limit for value, limit, _ in self.costs)
+
+    def __str__(self):
+        cells = [f"{value:8.4g} {unit}" + f" (<= {limit})" * (limit is not None) for value, limit, unit in self.costs]
+        verdict = ("met" if self.met else "MISSED") * any(limit is not None for _, limit, _ in self.costs)
+        return f"  {self.name:<68}{'  '.join(cells)}   {verdict}".rstrip()
+
+
 def _python(*arguments):
     done = subprocess.run([sys.executable, "-B", *map(str, arguments)], capture_output=True, text=True)
     if done.returncode:
@@ -58,6 +74,19 @@ def tool(name, *arguments):
 @cache
 def yardstick(name):
     return json.loads(tool("yardstick", name))[name]
+
+
+def python(program):
+    """Seconds and peak megabytes of a whole Python program."""
+    seconds, megabytes = _python("-c", _TIMER, sys.executable, "-c", program).split()
+    return float(seconds), float(megabytes)
+
+
+def timed(name, cost, stick=None, yardsticks=None, seconds=None, megabytes=None):
+    """One line of the table: the time, its ratio to the yardstick `stick`, and the peak memory."""
+    ratio = cost[0] / yardstick(stick) if stick else None
+    limits = [(cost[0], seconds, "s"), (ratio, yardsticks, f"`{stick}`"), (cost[1], megabytes, "MB")]
+    return Timing(name, [(value, limit, unit) for value, limit, unit in limits if value is not None])
 
 
 def command(*arguments):

@@ -5,10 +5,10 @@ import numpy as np
 import pandas as pd
 
 import respona
-from benchmarks.measure import SHARED, Figure, command, tool, yardstick
+from benchmarks.measure import ON_DEVICE, SHARED, Figure, command, tool, yardstick
 
 
-def _fit(folder, out, *options):
+def fit(folder, out, *options):
     tables = [next(folder.glob("spikes.csv*")), "--events", folder / "events.csv", "--trials", folder / "trials.csv"]
     return command("spikes", "fit", *tables, "--out", out, "--overwrite", *options)
 
@@ -16,8 +16,8 @@ def _fit(folder, out, *options):
 def odor(scratch, seed):
     session, run = scratch / "session", scratch / "run"
     tool("odor_session", "write", session, "--seed", seed)
-    yield Figure("whole command with its report, seconds", min(_fit(session, run)[0] for _ in range(2)))
-    seconds, megabytes = sorted(_fit(session, run, "--no-report") for _ in range(3))[1]
+    yield Figure("whole command with its report, seconds", min(fit(session, run)[0] for _ in range(2)))
+    seconds, megabytes = sorted(fit(session, run, "--no-report") for _ in range(3))[1]
     yield Figure("whole command, median of three, seconds", seconds)
     yield Figure("`unrolled` yardstick, seconds", yardstick("unrolled"))
     yield Figure("whole command, yardsticks", seconds / yardstick("unrolled"), at_most=0.55)
@@ -38,7 +38,7 @@ def odor(scratch, seed):
 def unrolled(scratch, seed):
     session, run = scratch / "session", scratch / "run"
     tool("odor_session", "write", session, "--seed", seed)
-    seconds, megabytes = min(_fit(session, run, "--no-report", "--method", "unrolled") for _ in range(2))
+    seconds, megabytes = min(fit(session, run, "--no-report", "--method", "unrolled", *ON_DEVICE) for _ in range(2))
     scores = json.loads(tool("odor_session", "score", session, run))
     yield Figure("kernel cosine, median", scores["kernel_cosine_median"], at_least=0.975)
     yield Figure("kernel cosine, worst", scores["kernel_cosine_worst"])
@@ -51,7 +51,7 @@ def unrolled(scratch, seed):
 def phase(scratch, seed):
     session, run = scratch / "session", scratch / "run"
     tool("odor_session", "write", session, "--seed", seed)
-    seconds, megabytes = _fit(session, run, "--no-report", "--phase", session / "inhalations.csv")
+    seconds, megabytes = fit(session, run, "--no-report", "--phase", session / "inhalations.csv")
     scores, truth = json.loads(tool("odor_session", "score", session, run)), np.load(session / "truth.npz")
     errors = np.angle(np.exp(1j * (respona.load(run).units["preferred_phase"].to_numpy() - truth["phase"])), deg=True)
     errors = np.nan_to_num(np.abs(errors[truth["kernels"].any(axis=1)]), nan=180)
@@ -106,7 +106,7 @@ def recordings(scratch, seed):
         "two-step-task": (),
         "whisker-thalamus": ("--bin", 0.005, "--window", 0, 0.125),
     }.items():
-        seconds, megabytes = _fit(SHARED / "data" / name, scratch / name, "--no-report", *options)
+        seconds, megabytes = fit(SHARED / "data" / name, scratch / name, "--no-report", *options)
         result = respona.load(scratch / name)
         parts = (result.kernel_values, result.amplitude_values, result.bits_per_spike)
         finite = np.mean([all(np.isfinite(part[unit]).all() for part in parts) for unit in range(len(result.statuses))])
@@ -123,12 +123,3 @@ def recordings(scratch, seed):
         yield Figure(
             f"{unit}: correlation with the log PSTH", np.corrcoef(log_psth, kernel["value"])[0, 1], at_least=0.9
         )
-
-
-def sizes(scratch, seed):
-    for units, trials in ((2, 10), (25, 1500), (388, 150)):
-        session = scratch / f"{units}-{trials}"
-        tool("odor_session", "write", session, "--units", units, "--trials", trials, "--seed", seed + 100)
-        seconds, megabytes = _fit(session, scratch / "run", "--no-report")
-        yield Figure(f"{units} units, {trials} trials: seconds", seconds)
-        yield Figure(f"{units} units, {trials} trials: peak memory, MB", megabytes)

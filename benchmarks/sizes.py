@@ -1,0 +1,144 @@
+"""Time and memory from small inputs to large, on data that nothing was tuned to."""
+
+import os
+import shutil
+import time
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+
+import respona
+from benchmarks import images, spikes
+from benchmarks.measure import ON_DEVICE, Figure, command, python, timed, tool
+from respona.images.readers import read_scan
+
+
+def _session(scratch, units, trials, seed):
+    tool(
+        "odor_session",
+        "write",
+        folder := scratch / f"{units}-{trials}",
+        "--units",
+        units,
+        "--trials",
+        trials,
+        "--seed",
+        seed + 100,
+    )
+    return folder
+
+
+def _report(run, name):
+    from playwright.sync_api import sync_playwright
+
+    yield timed(f"{name}: report", command("report", run), seconds=15)
+    yield Figure(f"{name}: report, MB", (run / "report.html").stat().st_size / 1e6, at_most=15)
+    if not (program := shutil.which("chromium")):
+        print("  Its opening is not timed: there is no chromium on the PATH.")
+        return
+    with sync_playwright() as playwright:
+        page, start = playwright.chromium.launch(executable_path=program).new_page(), time.perf_counter()
+        page.goto((run / "report.html").as_uri())
+        page.wait_for_selector("#detail .main-svg")
+        yield Figure(f"{name}: report, seconds until its first figure shows", time.perf_counter() - start, at_most=2)
+
+
+def start(scratch, seed):
+    yield timed("respona --help", min(command("--help") for _ in range(5)), seconds=0.3)
+    with mock.patch.dict(os.environ, NUMBA_CACHE_DIR=str(scratch / "cache")):
+        yield timed(
+            "first spike fit, with compilation",
+            spikes.fit(_session(scratch, 25, 150, seed), scratch / "run"),
+            seconds=20,
+        )
+        yield timed(
+            "respona demo, with the image loops' compilation", command("demo", "--out", scratch / "demo"), seconds=180
+        )
+
+
+def spike_fits(scratch, seed):
+    run, costs = scratch / "run", {}
+    for units, trials in ((2, 10), (40, 150), (40, 1500), (388, 150)):
+        costs[units, trials] = cost = spikes.fit(session := _session(scratch, units, trials, seed), run, "--no-report")
+        yield timed(f"{units} units, {trials} trials", cost, "unrolled", 2 if units == 388 else None)
+    yield Figure("ten times the trials: times the time", costs[40, 1500][0] / costs[40, 150][0], at_most=12)
+    yield Figure("9.7 times the units: times the time", costs[388, 150][0] / costs[40, 150][0], at_most=11.6)
+    files = {name: str(session / f"{name}.csv") for name in ("spikes", "events", "trials")}
+    program = f"import respona; respona.spikes.fit(**{files}, out={str(run)!r}, overwrite=True, report=False)"
+    yield timed("388 units, from Python", python(program), "unrolled", 2)
+    yield timed(
+        "388 units: predict",
+        command("spikes", "predict", run, "--events", files["events"], "--out", scratch / "rates.csv"),
+    )
+    yield timed("388 units: inspect", command("inspect", files["spikes"]))
+    yield from _report(run, "388 units")
+
+
+def hour(scratch, seed):
+    """A twentieth of the 1,000 units that should take five minutes and 2 GB."""
+    respona.spikes.simulate(50, 1, seed + 100, duration=3600, event_rate=2.78, out=scratch / "hour")
+    cost = spikes.fit(scratch / "hour", scratch / "run", "--bin", 0.01, "--no-report")
+    yield timed("50 units, one hour, 10,000 events, 10 ms bins", cost, "unrolled", seconds=15, megabytes=2000)
+
+
+def image_fits(scratch, seed):
+    costs = {}
+    for neurons, count in ((30, 200), (533, 447), (5335, 4472)):
+        folder, name, large = scratch / str(neurons), f"{neurons} neurons, {count} images", neurons > 5000
+        ceiling = images.write_twin(folder, neurons, count, seed + 100)
+        score, *costs[neurons] = images.fit([folder], run := folder.with_suffix(".run"))
+        yield Figure(f"{name}: share of the true rates' correlation", score / ceiling, at_least=0.88 if large else None)
+        yield timed(f"{name}: fit", costs[neurons], "step", 400, megabytes=3000)
+    yield Figure("ten times the neurons and the images: times the time", costs[5335][0] / costs[533][0], at_most=12)
+    yield timed(f"{name}: evaluate", command("images", "evaluate", run, folder, *ON_DEVICE))
+    start, trials = time.perf_counter(), len(read_scan(folder).images)
+    yield Figure(f"reading the folder of {trials:,} trials, seconds", time.perf_counter() - start, at_most=5)
+
+
+def prediction(scratch, seed):
+    rng, costs = np.random.default_rng(seed), []
+    scan = {
+        "images": rng.integers(256, size=(1200, 36, 64), dtype=np.uint8),
+        "tiers": np.repeat(["train", "test"], [200, 1000]),
+    }
+    scan["images"][200:] = scan["images"][200:300].repeat(10, axis=0)
+    for neurons in (8000, 16):
+        np.savez(
+            scratch / "scan.npz", **scan, responses=rng.poisson(3, (1200, neurons)), cortex=rng.random((neurons, 2))
+        )
+        images.fit([scratch / "scan.npz"], scratch / "run", "--epochs", 2, "--ensemble", 1, "--no-report")
+        if neurons > 16:
+            yield from _report(scratch / "run", "8,000 neurons")
+    for count in (10_000, 100_000):
+        np.save(scratch / "images.npy", 255 * rng.random((count, 36, 64), np.float32))
+        costs.append(
+            command(
+                "images",
+                "predict",
+                scratch / "run",
+                scratch / "images.npy",
+                "--out",
+                scratch / f"{count}.npy",
+                *ON_DEVICE,
+            )
+        )
+        yield timed(f"predict, {count:,} images", costs[-1], megabytes=round(costs[0][1] + 60))
+
+
+def reading(scratch, seed):
+    rng, count = np.random.default_rng(seed), 20_000_000
+    pd.DataFrame(
+        {"unit": rng.integers(1000, size=count), "time": np.sort(rng.uniform(0, 14_400, count)).round(5)}
+    ).to_csv(scratch / "spikes.csv", index=False)
+    yield timed("inspect, a table of 20 million spikes", command("inspect", scratch / "spikes.csv"), seconds=10)
+
+
+def readouts(scratch, seed):
+    tool("twin_scan", scratch / "twin", "--neurons", 2000, "--train", 1000, "--seed", seed + 100)
+    (scratch / "study.toml").write_text(
+        f"scans = {{ twin = 'twin' }}\n[[stage]]\nseeds = {{ init = 5, neurons = 5 }}\n"
+        f"settings = {{ core = '{images.LURZ_CORE}', neurons = 1000, device = '{ON_DEVICE[1]}' }}"
+    )
+    cost = command("study", "run", scratch / "study.toml", "--out", scratch / "out")
+    yield timed("25 readouts on one frozen core; memory of the largest process", cost, "step", 130)
