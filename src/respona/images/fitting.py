@@ -150,7 +150,8 @@ def _cores(
     if source.undecided:
         assert isinstance(cores[0], Trunk)
         largest = max(scans, key=lambda data: len(data.train))
-        usual = affordable(trunk_choice.MEMBERS_TIMES_TRIALS, trunk_choice.MOST_MEMBERS, scans)
+        trained = sum(len(data.train) for data in scans)
+        usual = affordable(trunk_choice.MEMBERS_TIMES_TRIALS, trunk_choice.MOST_MEMBERS, trained)
         count = settings.ensemble or (usual if settings.recipe == "default" and not settings.fine_tune else 1)
         trunks, trials = trunk_choice.choose_trunks(cores[0], largest, settings, readout, count, progress)
         cores = [*trunks]

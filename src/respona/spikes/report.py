@@ -49,8 +49,9 @@ def _misfits(result: Units) -> list[str]:
 
 
 def sections(result: Units) -> list[Section]:
-    found = [Section("Population", "Each dot is a unit. Choose one to see it in full.", [_population(result)])]
-    found *= bool(np.isfinite(result.held_out_gains).any())
+    found = []
+    if np.isfinite(result.held_out_gains).any():
+        found.append(Section("Population", "Each dot is a unit. Choose one to see it in full.", [_population(result)]))
     if np.isfinite(result.clusters).any():
         caption = "The responsive units, by the shape of their kernels. Thick lines are the clusters' means."
         found.append(Section("Kernel clusters", caption, cluster_panels.kernel_clusters(result)))

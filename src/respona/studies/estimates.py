@@ -10,6 +10,7 @@ TRUNK_PASS, TRUNK_CHOICE, READOUT_PASS = 1.5e-2, 5, {"gaussian": 2e-7, "factoriz
 
 def image_fit(settings: ImageSettings, neurons: int, images: int, pixels: int, scans: int) -> float:
     """For one of the fit's `scans`."""
+    from respona.images.recipes.base import affordable
     from respona.images.recipes.default import MEMBERS_TIMES_TRIALS, MOST_MEMBERS, usual_epochs
 
     on_trunk, learning = (settings.core or "").lower() in ("vgg16", "resnet18"), not settings.core or settings.fine_tune
@@ -17,7 +18,7 @@ def image_fit(settings: ImageSettings, neurons: int, images: int, pixels: int, s
     own = settings.recipe == "default"
     epochs = settings.epochs or (usual_epochs(kind, images * scans) if own else PUBLISHED_EPOCHS)
     members = settings.ensemble or (
-        max(1, min(MOST_MEMBERS, MEMBERS_TIMES_TRIALS // (images * scans))) if own and not settings.core else 1
+        affordable(MEMBERS_TIMES_TRIALS, MOST_MEMBERS, images * scans) if own and not settings.core else 1
     )
     core = CORE_PASS[settings.recipe] * min(1, pixels / USUAL_PIXELS) ** 0.7
     if on_trunk:

@@ -47,11 +47,10 @@ def _details(result: MeiResult) -> Iterator[Section]:
             continue
         rates = {name.removesuffix("_activation"): value for name, value in own.items()} | {"mei": own["activation"]}
         rates["natural-1"] = rates.get("natural", np.nan)
-        captions = {
-            name: _CAPTIONS.get(name, name.replace("natural-", "Natural image ")) for name in result.pictures(row)
-        }
+        shown = result.pictures(row)
+        captions = {name: _CAPTIONS.get(name, name.replace("natural-", "Natural image ")) for name in shown}
         pictures = [
             Picture.of(viewable(pixels), captions[name] + (f": {rates[name]:.3g}" if name in rates else ""))
-            for name, pixels in result.pictures(row).items()
+            for name, pixels in shown.items()
         ]
         yield Section(f"Neuron {own['neuron']}", "With the model's response to each.", pictures=pictures)

@@ -136,6 +136,6 @@ def check_size(data: TrainingData, shape: CoreShape | TrunkShape) -> None:
         )
 
 
-def affordable(trials_in_all: int, most: int, scans: Sequence[TrainingData]) -> int:
+def affordable(trials_in_all: int, most: int, trials: int) -> int:
     """The members of an ensemble, which gains most, and costs least, where the trials are few."""
-    return min(most, max(1, trials_in_all // sum(len(data.train) for data in scans)))
+    return min(most, max(1, trials_in_all // trials))

@@ -131,7 +131,7 @@ class DefaultRecipe(Recipe):
     @classmethod
     def members(cls, scans: Sequence[TrainingData]) -> int:
         """With few images, several short fits beat one long one."""
-        return affordable(MEMBERS_TIMES_TRIALS, MOST_MEMBERS, scans)
+        return affordable(MEMBERS_TIMES_TRIALS, MOST_MEMBERS, sum(len(data.train) for data in scans))
 
     def rates(self, scan: int, rows: Tensor, weights: Tensor) -> Tensor:
         """A strided core sees an image anew when it is moved by a pixel, and the positions move with it."""
