@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from respona import UserError
+from respona.csv_output import write_table
 from respona.sample_tables import read_samples
-from respona.tables import read_table, write_table
+from respona.tables import read_table
 
 CLEAN = "unit,time\n007,0.5\nNA,1.25\n7,1234.125\n"
 
@@ -91,6 +92,23 @@ def test_any_text_gives_finite_numbers_or_a_user_error(tmp_path, rows, separator
         assert "table.csv" in str(error)
     else:
         assert np.isfinite(table["time"]).all()
+
+
+@given(st.lists(st.tuples(st.none() | st.text('a,"\n é', min_size=1), st.floats(width=32)), min_size=1))
+def test_a_table_in_pieces_reads_back_whole(tmp_path_factory, rows):
+    table = pd.DataFrame(rows, columns=["a, b", "value"]).astype({"value": np.float32}).assign(flag=True)
+    write_table([table[:0], table[:2], table[2:]], path := tmp_path_factory.mktemp("out") / "out.csv")
+    with path.open(encoding="utf-8", newline="") as file:
+        header, *read = csv.reader(file)
+    assert header == list(table) and [(row[0] or None, row[2]) for row in read] == [(row[0], "True") for row in rows]
+    np.testing.assert_array_equal(np.array([row[1] or "nan" for row in read], np.float32), table["value"])
+
+
+def test_a_table_read_in_pieces_is_the_same(tmp_path, monkeypatch):
+    (path := tmp_path / "table.csv").write_text("unit;time\n007;1\n7;2\n;\n;\nb ;3,5\nb;4\n007;5\n")
+    monkeypatch.setattr("respona.tables.ROWS_AT_ONCE", 2)
+    table = read_table(path, ["time"], ["unit"])
+    assert list(table["unit"]) == ["007", "7", "b", "b", "007"] and list(table["time"]) == [1, 2, 3.5, 4, 5]
 
 
 def test_text_never_becomes_a_formula(tmp_path):

@@ -87,6 +87,14 @@ def files_in(path: Path) -> Iterator[Files]:
         yield _visible((name, partial(zipped.open, name)) for name in zipped.namelist() if not name.endswith("/"))
 
 
+def folder_with(path: Path, name: str, absent: str, several: str) -> Path:
+    """The folder itself if it has this file, or else the only one below that does. The rest are the errors."""
+    found = [path] if (path / name).is_file() else sorted(file.parent for file in path.rglob(name))
+    if len(found) != 1:
+        raise UserError(f"{several}: {', '.join(map(str, found[:8]))}." if found else f"There is no {name}. {absent}.")
+    return found[0]
+
+
 def _visible(found: Iterator[tuple[str, Any]]) -> Files:
     files: Files = {}
     for count, (name, opener) in enumerate(found):

@@ -25,7 +25,7 @@ def read_samples(path: Path, role: str = "", padded: bool = False) -> pd.DataFra
             return tables.read_parquet(path).select_dtypes("number").astype(float)
         with tables.open_text(path, role) as file:
             skipped, separator, names = _find_header(tables.first_lines(file, tables.HEADER_WITHIN + 20), padded)
-        table = tables.read_rows(path, role, skipped, separator, names, {}, [*MISSING, ""])
+        table = tables.read_rows(path, role, skipped, separator, names, [], [*MISSING, ""])
         if not len(filled := np.flatnonzero(table.notna().any(axis=1))):
             raise UserError("The table has a header but no rows. Check the export.")
         table = table.iloc[filled if padded or "time" in map(tables.column_key, names) else slice(filled[-1] + 1)]

@@ -14,11 +14,10 @@ from typing import Any
 
 import filelock
 import numpy as np
-import pandas as pd
 import safetensors.numpy
 
+from respona.csv_output import Table, write_table
 from respona.errors import UserError, listed
-from respona.tables import write_table
 
 FORMAT = 3
 MANIFEST, REPORT = "run.json", "report.html"
@@ -35,7 +34,7 @@ class Stored:
     manifest: dict[str, Any]
     model: dict[str, np.ndarray]
     data: dict[str, np.ndarray]
-    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    tables: dict[str, Table] = field(default_factory=dict)
 
 
 def prefixed(prefix: str, arrays: dict[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Delimited text, Excel and Parquet tables, read as people save them and written so that text stays text."""
+"""Delimited text, Excel and Parquet tables, read as people save them."""
 
 import csv
 import gzip
@@ -7,7 +7,7 @@ import re
 import unicodedata
 import warnings
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import islice
@@ -16,19 +16,18 @@ from typing import IO, Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import union_categoricals
 
 from respona import arrays
-from respona.errors import UserError, about, listed, need
+from respona.errors import UserError, about, listed
 
 SEPARATORS = (";", "\t", ",", "|", " ")
 HEADER_WITHIN, LONGEST_LINE = 100, 2**22  # lines, and characters
 PADDING = ["NA", "N/A", "n/a", "#N/A"]
 MISSING = [*PADDING, "NaN", "nan"]
-EXCEL_ROWS = 2**20
+EXCEL_ROWS = ROWS_AT_ONCE = 2**20
 _RENAME = "Give the columns those names"
 _TOTALS = ("total", "grand total", "sum", "mean", "average")
-_FORMULA_START = tuple("=+-@\t\r")
-_PLAIN_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
 
 
 def column_key(name: object) -> str:
@@ -79,7 +78,7 @@ def read_table(
     with reading(path):
         table, separator = _parse(path, role, [*labels, *numbers], numbers)
         for name in table.columns.difference(numbers):
-            table[name] = table[name].astype("category").map(tidy, na_action="ignore")
+            table[name] = _relabelled(table[name], tidy)
         table = _without_padding(table, numbers, blanks)
         if table.empty:
             if allow_empty:
@@ -87,8 +86,15 @@ def read_table(
             raise UserError("The table has a header but no rows. Check the export.")
         _check_no_total(table.drop(columns=list(numbers)))
         for name in numbers:
-            table[name] = to_numbers(table[name], separator, blanks)
+            table[name] = pd.Series(to_numbers(table[name], separator, blanks), copy=False)
     return table
+
+
+def _relabelled(column: pd.Series, rename: Callable[[Any], str | None]) -> pd.Categorical:
+    """Each distinct value is renamed once. Labels that become alike are merged."""
+    labels = pd.Categorical(column)
+    renamed = pd.Categorical([*map(rename, labels.categories), None])
+    return renamed[labels.codes]
 
 
 def _without_padding(table: pd.DataFrame, numbers: Sequence[str], blanks: bool) -> pd.DataFrame:
@@ -96,7 +102,8 @@ def _without_padding(table: pd.DataFrame, numbers: Sequence[str], blanks: bool) 
     if any(table[name].dtype.kind not in "iuf" for name in numbers):
         table = table[~(table.isna() | table.isin(PADDING)).all(axis=1)]
         table = table.assign(**{name: table[name].mask(table[name].isin(MISSING)) for name in numbers if blanks})
-    return table.dropna(how="all", ignore_index=True)
+    filled = table.notna().any(axis=1)
+    return (table if filled.all() else table[filled]).reset_index(drop=True)
 
 
 def numbers_or_labels(values: Any, name: str) -> pd.Series:
@@ -152,7 +159,8 @@ def is_parquet(path: Path) -> bool:
 
 
 def read_parquet(path: Path) -> pd.DataFrame:
-    parquet = need("pyarrow.parquet", "parquet")
+    from pyarrow import parquet
+
     with arrays.foreign("Parquet"):
         metadata = parquet.read_metadata(path)
         arrays.check_bytes(8 * metadata.num_rows * metadata.num_columns)
@@ -171,34 +179,43 @@ def _parse(path: Path, role: str, required: Sequence[str], numbers: Sequence[str
         if missing := [name for name in required if name not in table]:
             raise MissingColumn(missing, list(table))
         _check_once(list(table), list(table))
-        text = table.drop(columns=list(numbers)).apply(
-            lambda own: own.astype("category").map(label_text, na_action="ignore")
-        )
-        return table.assign(**dict(text.items())), "\t"
+        return table.assign(
+            **{name: _relabelled(table[name], label_text) for name in table if name not in numbers}
+        ), "\t"
     with open_text(path, role) as file:
         above, separator, names = _find_header(first_lines(file, HEADER_WITHIN), required)
-    text = {name: object for name in names if name not in numbers}  # as a category, 007 would become 7
+    text = [name for name in names if name not in numbers]
     return read_rows(path, role, above + 1, separator, names, text, [""]), separator  # a unit may be called NA
 
 
 def read_rows(
-    path: Path, role: str, skipped: int, separator: str, names: list[str], types: dict[str, Any], missing: list[str]
+    path: Path, role: str, skipped: int, separator: str, names: list[str], text: list[str], missing: list[str]
 ) -> pd.DataFrame:
+    """The `text` columns become categories, a piece at a time to save memory."""
     with open_text(path, role) as file, warnings.catch_warnings():
         warnings.simplefilter("error", pd.errors.ParserWarning)  # pandas would cut long rows short
         warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # to_numbers deals with mixed columns
         for _ in range(skipped):
             file.readline()
-        return pd.read_csv(
+        reader = pd.read_csv(
             file,
             sep=r"\s+" if separator == " " else separator,
             names=names,
             index_col=False,
-            dtype=types,
+            dtype=dict.fromkeys(text, object),  # as a category, 007 would become 7
             skipinitialspace=True,
             keep_default_na=False,
             na_values=missing,
+            chunksize=ROWS_AT_ONCE,
         )
+        pieces = [piece.assign(**{name: _categorical(piece[name]) for name in text}) for piece in reader]
+    labels = {name: union_categoricals([piece.pop(name) for piece in pieces]) for name in text}
+    return pd.concat(pieces, ignore_index=True).assign(**labels)[names]
+
+
+def _categorical(text: pd.Series) -> pd.Categorical:
+    codes, labels = pd.factorize(text.to_numpy())
+    return pd.Categorical.from_codes(codes, pd.Index(labels, object), validate=False)
 
 
 def first_lines(file: IO[str], count: int) -> list[str]:
@@ -284,19 +301,3 @@ def to_numbers(column: pd.Series, separator: str, blanks: bool = False) -> np.nd
             f"such as 12.5 belongs ({len(bad):,} such in all). Correct or remove those rows."
         )
     return numbers
-
-
-def write_table(table: pd.DataFrame, path: Path, separator: str = ",") -> None:
-    """A CSV in which text that a spreadsheet would run as a formula has a leading apostrophe."""
-    safe = table.copy(deep=False)
-    for name, column in table.items():
-        if column.dtype.kind == "O":
-            safe[name] = column.astype("category").map(_inert, na_action="ignore")
-        elif column.dtype == np.float64:  # a small value, such as a p value or a trace in volts, keeps its digits
-            safe[name] = column.round(9).where(column.abs() > 1e-3, column)
-    safe.to_csv(path, sep=separator, index=False)
-
-
-def _inert(value: object) -> str:
-    text = str(value)
-    return f"'{text}" if text.startswith(_FORMULA_START) and not _PLAIN_NUMBER.fullmatch(text) else text

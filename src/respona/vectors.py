@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from respona.compiled import compiled
+from respona.compiled import compiled, inlined
 
 LANES = 16
 
@@ -82,7 +82,7 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     return types.none(array, types.intp, _VECTOR), generate
 
 
-@compiled
+@inlined
 def add_to(array: np.ndarray, at: int, vector: Any) -> None:
     store(array, at, load(array, at) + vector)
 
@@ -150,9 +150,10 @@ _overload_operator(operator.add, "fadd")
 _overload_operator(operator.iadd, "fadd")
 _overload_operator(operator.sub, "fsub")
 _overload_operator(operator.mul, "fmul")
+_overload_operator(operator.truediv, "fdiv")
 
 
-@compiled
+@inlined
 def exp(vector: Any) -> Any:
     """Of lanes from -87 to zero."""
     exponent = vector * _LOG2_E
@@ -160,3 +161,24 @@ def exp(vector: Any) -> Any:
     for coefficient in _EXP2:
         power = power * rest + coefficient
     return power * power_of_two(exponent)
+
+
+def padded(array: np.ndarray) -> np.ndarray:
+    """As float32, with zeros after the last axis up to whole vectors."""
+    longer = np.zeros((*array.shape[:-1], array.shape[-1] + -array.shape[-1] % LANES), np.float32)
+    longer[..., : array.shape[-1]] = array
+    return longer
+
+
+@compiled
+def aligned_zeros(size: int) -> np.ndarray:
+    """On a cache line's edge, since a load that straddles two costs double."""
+    space = np.zeros(size + LANES, np.float32)
+    skip = -np.intp(space.ctypes.data) // 4 % LANES
+    return space[skip : skip + size]
+
+
+def aligned(array: np.ndarray) -> np.ndarray:
+    copy = aligned_zeros(array.size).reshape(array.shape)
+    copy[:] = array
+    return copy

@@ -112,13 +112,13 @@ def test_held_out_spikes_do_not_inform_their_own_rates(recording):
     data = Recording.from_arrays(spikes, recording.events, recording.trials, None, settings)
     design = Design.plan(data, settings)
     timeline = design.timeline
-    held = timeline.spread_blocks(held_out.assign_folds(timeline.blocks, 0) == 0)
+    held = timeline.spread_blocks(blocks := held_out.assign_folds(timeline.blocks, 0) == 0)
     spikes = spikes[timeline.observes(spikes)]
     is_held = held[np.searchsorted(timeline.edges, spikes * 1e6, side="right") - 1]
 
     def predicted(times):
         fit = Fitter(replace(data, spikes={"0": times}), design, settings, lambda *_: None).free_fit(0).full
-        return np.array(held_out.predict(fit.restricted_to(~held)))[:, held]
+        return np.array(held_out.predict(fit, ~blocks)[1:])
 
     # Only the point that a fold starts from still knows of them.
     thinned = spikes[~is_held | (np.arange(len(spikes)) % 3 == 0)]

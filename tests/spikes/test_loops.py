@@ -11,22 +11,26 @@ from scipy import special, stats
 from respona.spikes import amplitudes, baseline, coupling
 from respona.spikes.background import Background, Information, Terms
 from respona.spikes.grid import EDGES, GRID
-from respona.spikes.noise import Spikes
-from respona.spikes.timeline import Timeline
+from respona.spikes.noise import Base, Spikes
+from respona.spikes.timeline import Sums, Timeline
 
 BIN, LAGS, KERNELS = 0.05, 4, 2
 BLOCKS = np.array([[0.0, 0.33], [0.33, 0.7], [0.8, 1.2]])
 SEEDS = st.integers(0, 2**16)
 
 
-def example(seed):
+def example(seed, lags=LAGS):
     """Events on a coarse grid, so that some coincide and some share edges. `cover` is (events, lags, segments)."""
     rng = np.random.default_rng(seed)
     times = np.sort(rng.integers(-4, 48, rng.integers(1, 12))) * 0.025
-    timeline = Timeline.build(times, rng.integers(0, KERNELS, len(times)), np.arange(LAGS + 1) * BIN, BLOCKS)
+    timeline = Timeline.build(times, rng.integers(0, KERNELS, len(times)), np.arange(lags + 1) * BIN, BLOCKS)
     middles = (timeline.edges[1:] + timeline.edges[:-1]) / 2e6
-    cover = np.floor((middles - times[:, None, None]) / BIN) == np.arange(LAGS)[:, None]
+    cover = np.floor((middles - times[:, None, None]) / BIN) == np.arange(lags)[:, None]
     return rng, times, timeline, middles, cover
+
+
+def slopes(rng, times):
+    return rng.uniform(0.1, 2, (len(times), LAGS)).astype(np.float32)
 
 
 @given(SEEDS)
@@ -41,23 +45,35 @@ def test_cells_count_the_observed_spikes_at_each_lag(seed):
     np.testing.assert_allclose(timeline.sum_blocks(timeline.exposure), np.diff(BLOCKS)[:, 0])
 
 
+@given(st.sampled_from([15, 30, 60, 29.97]), SEEDS)
+def test_each_frame_after_an_event_falls_in_its_own_bin(rate, seed):
+    frames = np.arange(3000) / rate
+    events = np.sort(np.random.default_rng(seed).choice(frames[:-20], 30))
+    timeline = Timeline.build(events, np.zeros(30, int), np.arange(21) / rate, np.array([[0.0, 300]]))
+    np.testing.assert_array_equal(timeline.sum_cells(timeline.count(frames)), 1)
+
+
 @given(SEEDS)
 def test_the_information_is_that_of_the_design_matrix(seed):
     rng, times, timeline, middles, cover = example(seed)
-    slope, weights = rng.uniform(0.1, 2, (len(times), LAGS)), 30 * timeline.exposure * rng.random(len(middles))
+    slope, weights = slopes(rng, times), 30 * timeline.exposure * rng.random(len(middles))
     terms = Terms(np.asfortranarray(rng.normal(size=(len(middles), 2))), np.ones(2))
     design = np.einsum("ek,el,els->skl", np.eye(KERNELS)[timeline.kernel_of], slope, cover).reshape(len(middles), -1)
     design, blocks = np.c_[design, terms.columns], (BLOCKS[:, :1] < middles) & (middles < BLOCKS[:, 1:])
-    information = Information.of(timeline, terms, weights, slope, KERNELS)
+    information = Information.of(terms, sums := Sums(timeline, weights), slope, sums.by_value(slope, KERNELS))
     np.testing.assert_allclose(information.own, (design.T * weights) @ design, atol=1e-9)
     np.testing.assert_allclose(information.shared, (blocks * weights) @ design, atol=1e-9)
-    np.testing.assert_allclose(timeline.spread_cells(slope), np.einsum("el,els->s", slope, cover), atol=1e-9)
+    np.testing.assert_allclose(information.on_blocks, blocks @ weights, atol=1e-9)
+    np.testing.assert_allclose(timeline.spread_cells(slope), np.einsum("el,els->s", slope, cover), atol=1e-5)
+    whole_events = sums.by_value(timeline.in_each_cell(slope[:, 0]), KERNELS)
+    np.testing.assert_allclose(sums.by_value(slope[:, 0], KERNELS), whole_events, atol=1e-9)
 
 
-@given(SEEDS)
-def test_each_posterior_is_bayes_rule_given_the_other_events(seed):
-    rng, times, timeline, _middles, cover = example(seed)
-    kernels, base = rng.normal(0, 0.2, (KERNELS, LAGS)), 20 * timeline.exposure
+@given(SEEDS, st.sampled_from([1, LAGS, 19]))
+def test_each_posterior_is_bayes_rule_given_the_other_events(seed, lags):
+    rng, times, timeline, _middles, cover = example(seed, lags)
+    rates = rng.uniform(10, 30, len(BLOCKS))
+    kernels, base = rng.normal(0, 0.2, (KERNELS, lags)), timeline.spread_blocks(rates) * timeline.exposure
     counts, prior = rng.poisson(base).astype(float), amplitudes.AmplitudePrior.first(timeline.kernel_of, False).by_event
     boosts = np.exp(GRID[:, None] * np.einsum("el,els->es", kernels[timeline.kernel_of], cover)[:, None])
     by_hand, seen = prior.astype(float), base > 0
@@ -67,19 +83,24 @@ def test_each_posterior_is_bayes_rule_given_the_other_events(seed):
         by_hand[event] = special.softmax(np.log(prior[event]) + likelihood)
 
     noise = Spikes(timeline, np.empty(0)).changed(totals=counts)
-    sweep = noise.sweep(np.full(len(base), 20.0), kernels, prior, amplitudes.Belief.of(prior), np.ones(len(times)))
+    sweep = noise.sweep(Base(rates), kernels, prior, amplitudes.Belief.of(prior), np.ones(len(times)))
     np.testing.assert_allclose(sweep.belief.probabilities, by_hand, atol=1e-4)
-    np.testing.assert_allclose(sweep.weights, base * np.einsum("eg,egs->es", by_hand, boosts).prod(axis=0), rtol=1e-3)
+    gains = np.einsum("eg,egs->es", by_hand, boosts)
+    np.testing.assert_allclose(sweep.weights.by_segment, expected := base * gains.prod(axis=0), rtol=1e-3)
+    np.testing.assert_allclose(sweep.block_residuals, timeline.sum_blocks(counts - expected), atol=1e-2)
+    pulls = counts * (by_hand @ GRID)[:, None] - expected * np.einsum("eg,egs->es", by_hand * GRID, boosts) / gains
+    score = np.einsum("ek,es,els->kl", np.eye(KERNELS)[timeline.kernel_of], pulls, cover)
+    np.testing.assert_allclose(sweep.score.sum(axis=0), score.ravel(), atol=1e-2)
 
 
 @given(SEEDS)
 def test_the_banded_algebra_is_the_dense_one(seed):
     rng, times, timeline, middles, cover = example(seed)
     kernels, variances = rng.normal(0, 1, (KERNELS, LAGS)), rng.uniform(0.2, 2, len(times))
-    weights, slope = 30 * timeline.exposure * rng.random(len(middles)), rng.uniform(0.1, 2, (len(times), LAGS))
+    weights, slope = 30 * timeline.exposure * rng.random(len(middles)), slopes(rng, times)
     responses = np.einsum("el,els->es", kernels[timeline.kernel_of], cover)
     precision = (responses * weights) @ responses.T + np.diag(1 / variances)
-    covariance, banded = np.linalg.inv(precision), coupling.Coupling(timeline, kernels, weights, variances)
+    covariance, banded = np.linalg.inv(precision), coupling.Coupling(kernels, Sums(timeline, weights), variances)
     np.testing.assert_allclose(banded.solve(np.eye(len(times))), covariance, atol=1e-9)
     own = np.diag(precision) - 1 / variances
     np.testing.assert_allclose(
@@ -143,11 +164,11 @@ def test_eliminating_the_baseline_gives_the_joint_newton_step(seed, correlation)
 
 def test_the_kalman_evidence_is_the_gaussian_marginal_likelihood():
     rng = np.random.default_rng(0)
-    observed, information = rng.normal(size=9), rng.uniform(1, 9, 9)
-    spreads, correlations, noise = np.array([0.1, 1.0]), np.array([0, 0.8]), np.diag(1 / information)
+    observed, information = rng.normal(size=20), rng.uniform(1, 9, 20)
+    spreads, correlations, noise = np.array([0.1, 1, 1]), np.array([0.8, 0, 0.8]), np.diag(1 / information)
     by_hand = [
-        [stats.multivariate_normal.logpdf(observed, cov=noise + autoregressive(9, s, c)) for c in correlations]
-        for s in spreads
+        stats.multivariate_normal.logpdf(observed, cov=noise + autoregressive(20, *pair))
+        for pair in zip(spreads, correlations, strict=True)
     ] - stats.multivariate_normal.logpdf(observed, cov=noise)
     np.testing.assert_allclose(baseline._evidence(information * observed, information, spreads, correlations), by_hand)
 

@@ -139,6 +139,16 @@ def test_params_are_never_run_and_early_spikes_are_dropped(session, tmp_path):
     assert recording.dropped[0]["count"] == 1
 
 
+def test_a_limit_that_some_units_pass_is_not_taken_for_their_absence(session, tmp_path, monkeypatch):
+    spikes, onsets = session
+    spikes = spikes[spikes["time"] < np.where(spikes["unit"] == 1, 60, 20)]
+    path = rigs.write_nwb(tmp_path / "a.nwb", spikes, onsets, {1: [[0.0, 60.0]], 2: [[0.0, 20.0]], 3: [[0.0, 59.0]]})
+    assert respona.spikes.fit(path, event_times="valve_time", out=tmp_path / "a", report=False).statuses == ["ok"] * 3
+    monkeypatch.setattr("respona.spikes.design.MAX_CELLS", len(onsets) * 15)
+    with pytest.raises(UserError, match="the limit is"):
+        respona.spikes.fit(path, event_times="valve_time", out=tmp_path / "b")
+
+
 def test_time_outside_a_units_observed_intervals_is_not_silence(session, tmp_path):
     spikes, onsets = session
     spikes = spikes[(spikes["unit"] == 1) | (spikes["time"] < np.where(spikes["unit"] == 2, 30, 0.3))]

@@ -93,6 +93,25 @@ def test_ctrl_c_ends_quietly_and_keeps_the_earlier_run(spike_files, earlier):
     assert [path.name for path in earlier.parent.iterdir()] == ["run"]
 
 
+SHARING_UNITS = """
+import sys, respona.cli
+from respona.spikes import fitter
+
+fitter.CELLS_FOR_PROCESSES, fitter.UNITS_AT_ONCE = 0, 1
+with fitter.unit_threads(2):
+    sys.exit(respona.cli.main(sys.argv[1:]))
+"""
+
+
+def test_ctrl_c_also_ends_the_workers(spike_files, earlier):
+    before, command = contents(earlier), [sys.executable, "-c", SHARING_UNITS, *refit(spike_files, earlier)]
+    with subprocess.Popen([*command, "--bin", "0.002"], stderr=subprocess.PIPE, text=True) as process:
+        assert "Fitting units" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.communicate(timeout=60)[1]  # a worker would hold the pipe open
+    assert (process.returncode, contents(earlier)) == (130, before)
+
+
 def test_a_full_disk_is_named_and_keeps_the_earlier_run(spike_files, earlier, capsys):
     before, limits = contents(earlier), resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))

@@ -3,13 +3,14 @@
 import hashlib
 import math
 from collections.abc import Iterator
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from respona.images.architecture import AnyCore
 from respona.images.prediction import batch_size
-from respona.images.shelf import Rows, Shelf
+from respona.images.shelf import FileRows, Rows, Shelf
 from respona.images.training_data import TrainingData
 from respona.settings import Progress
 
@@ -18,6 +19,10 @@ class Feed:
     def __init__(self, data: TrainingData, core: AnyCore, precision: str) -> None:
         self.data, self.core, self.precision = data, core, precision
         self.kept: Rows | None = None
+
+    @property
+    def on_disk(self) -> bool:
+        return any(isinstance(own, FileRows) for own in (self.data.responses, self.data.images, self.kept))
 
     def freeze(self, shelf: Shelf, progress: Progress) -> None:
         """Compute the maps once. They are kept in bfloat16, whose rounding is far below any neuron's noise."""
@@ -58,8 +63,14 @@ class Feed:
             (torch.arange(n, device=device) - moves[:, at, None]).clamp(0, n - 1) for at, n in ((1, height), (0, width))
         )
         moved = images.take_along_dim(ys[:, None, :, None], 2).take_along_dim(xs[:, None, None], 3)
-        down, across = (max(1, float(centres[-1] - centres[0])) for centres in self.core.shape.grid(height, width))
+        down, across = self._spans
         return self._maps(moved, states), states, 2 * torch.stack([moves[:, :1] / across, moves[:, 1:] / down], dim=2)
+
+    @cached_property
+    def _spans(self) -> list[float]:
+        """The pixels between the maps' outer rows, and between their outer columns."""
+        sides = (math.ceil(side / self.data.shrink) for side in self.data.image_shape[1:])
+        return [max(1, float(centres[-1] - centres[0])) for centres in self.core.shape.grid(*sides)]
 
     def _maps(self, images: Tensor, states: Tensor) -> Tensor:
         with torch.autocast(states.device.type, torch.bfloat16, enabled=self.precision == "bfloat16"):

@@ -9,20 +9,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import nn
 
 from respona.errors import UserError, about
-from respona.hardware import choose_device, choose_precision, torch_threads
+from respona.hardware import choose_device, choose_precision, torch_threads, whole_float32
 from respona.images import training_data, trunk_choice
 from respona.images.architecture import AnyCore
 from respona.images.cores import Core
 from respona.images.feed import Feed
-from respona.images.metrics import mean_of_defined
+from respona.images.metrics import images_answered, mean_of_defined
 from respona.images.network import Network
 from respona.images.prediction import batch_size
-from respona.images.recipes.base import Recipe, affordable, check_size
+from respona.images.recipes.base import Recipe, check_size
 from respona.images.recipes.default import DefaultRecipe
 from respona.images.recipes.published import LurzRecipe, SensoriumRecipe
 from respona.images.result import ImageResult, ScanResult
@@ -150,9 +149,7 @@ def _cores(
     if source.undecided:
         assert isinstance(cores[0], Trunk)
         largest = max(scans, key=lambda data: len(data.train))
-        trained = sum(len(data.train) for data in scans)
-        usual = affordable(trunk_choice.MEMBERS_TIMES_TRIALS, trunk_choice.MOST_MEMBERS, trained)
-        count = settings.ensemble or (usual if settings.recipe == "default" and not settings.fine_tune else 1)
+        count = trunk_choice.members(settings, sum(len(data.train) for data in scans))
         trunks, trials = trunk_choice.choose_trunks(cores[0], largest, settings, readout, count, progress)
         cores = [*trunks]
     for core in cores:
@@ -180,6 +177,7 @@ def _renormalise(core: Core, scans: Sequence[TrainingData]) -> None:
 
 
 @torch.no_grad()
+@whole_float32()
 def _scan_result(
     recipes: Sequence[Recipe], scan: int, validated: np.ndarray, seen: np.ndarray, device: torch.device
 ) -> ScanResult:
@@ -190,7 +188,7 @@ def _scan_result(
     for some in torch.arange(len(data.test)).split(batch_size(math.prod(data.image_shape))) if len(data.test) else ():
         rows = data.test[some]
         predictions[some.numpy()] = network.respond(data.images[rows], data.states[rows]).cpu().numpy()
-    answered = pd.DataFrame(data.responses[data.validation].cpu().numpy()).notna()
+    validation = data.responses[data.validation].cpu().numpy()
     _, examples = np.unique(data.fingerprints[data.train.numpy()], return_index=True)
     return ScanResult(
         name=data.name,
@@ -201,7 +199,7 @@ def _scan_result(
         dropped=data.dropped,
         seen_fingerprints=seen,
         validation_correlations=validated,
-        validation_images=answered.groupby(data.fingerprints[data.validation.numpy()]).any().sum().to_numpy(),
+        validation_images=images_answered(validation, data.fingerprints[data.validation.numpy()]),
         test_responses=data.test_responses,
         test_predictions=predictions,
         cortex=np.empty((0, 2)) if data.cortex is None else data.cortex.numpy(),

@@ -24,6 +24,11 @@ def correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return _correlation(*(values.sum(axis=0) for values in products))
 
 
+def images_answered(responses: np.ndarray, images: np.ndarray) -> np.ndarray:
+    """How many different images each neuron has a response to."""
+    return pd.DataFrame(responses).notna().groupby(images).any().sum().to_numpy()
+
+
 def mean_of_defined(values: np.ndarray) -> float | None:
     defined = values[~np.isnan(values)]
     return float(defined.mean()) if len(defined) else None

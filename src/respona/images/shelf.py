@@ -39,7 +39,8 @@ class Shelf(ExitStack):
 
     def __init__(self, device: torch.device, folder: Path | None = None, shared: Path | None = None) -> None:
         super().__init__()
-        self.device, self.folder, self.shared = device, folder, shared
+        self.device, self.folder = device, folder
+        self.shared = None if device.type == "cuda" else shared  # whose steps must not wait for a file
         self.room = torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else MEMORY_BYTES
 
     def keep(self, parts: Iterable[Tensor], count: int) -> Rows:

@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -12,7 +13,8 @@ from torch import Tensor
 
 from respona.errors import UserError
 from respona.images.metrics import correlation, mean_of_defined
-from respona.images.recipes.base import IMPROVEMENT, Recipe
+from respona.images.recipes.base import IMPROVEMENT, Number, Recipe
+from respona.images.replay import Replayed, has_graphs
 from respona.memory import keep_freed_memory
 from respona.settings import Progress
 from respona.storage import prefixed, under
@@ -32,8 +34,10 @@ class Member:
 
     def __init__(self, recipe: Recipe, device: torch.device) -> None:
         self.recipe = recipe.to(device)
-        self.optimiser = torch.optim.AdamW(recipe.parameter_groups(), weight_decay=0, fused=True)
-        self.heights = [group["lr"] for group in self.optimiser.param_groups]
+        graphed = has_graphs(device) and not any(feed.on_disk for feed in recipe.feeds)
+        self.optimiser = torch.optim.AdamW(recipe.parameter_groups(), weight_decay=0, fused=True, capturable=graphed)
+        update = partial(_update, recipe, self.optimiser, [group["lr"] for group in self.optimiser.param_groups])
+        self.update: Callable[..., Tensor] = Replayed(update, device) if graphed else update
         self.learning_core = any(tensor.requires_grad for tensor in recipe.core.parameters())
         self.learned = recipe if self.learning_core else recipe.head_modules
         self.scores: list[float] = []
@@ -45,18 +49,7 @@ class Member:
 
     def step(self, scan: int, rows: Tensor, progress: float) -> Tensor:
         """One update on these rows of a scan. Returns their summed loss, and the number of responses."""
-        recipe, feed = self.recipe, self.recipe.feeds[scan]
-        weights, responses = recipe.draw_weights(scan), feed.data.responses[rows]
-        rates, known = recipe.rates(scan, rows, weights), ~responses.isnan()
-        responses = responses.nan_to_num()
-        losses = rates - responses * (rates + 1e-8).log() if feed.data.rectified else (rates - responses) ** 2 / 2
-        losses, pace = losses * known, recipe.pace(progress, self.scores)
-        for group, height in zip(self.optimiser.param_groups, self.heights, strict=True):
-            group["lr"] = height * pace
-        self.optimiser.zero_grad()
-        recipe.objective(scan, losses, weights, progress).backward()
-        self.optimiser.step()
-        return torch.stack([losses.detach().sum(), known.sum()])
+        return self.update(scan, rows, self.recipe.pace(progress, self.scores), self.recipe.prior_weight(progress))
 
     def train_epoch(self) -> Tensor:
         self.recipe.core.train(self.learning_core)
@@ -101,6 +94,28 @@ class Member:
         moments = {index: under(f"optimiser.{index}.", tensors) for index in indices}
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
         self.recipe.core.eval()
+
+
+def _update(
+    recipe: Recipe,
+    optimiser: torch.optim.AdamW,
+    heights: list[float],
+    scan: int,
+    rows: Tensor,
+    pace: Number,
+    prior: Number,
+) -> Tensor:
+    data = recipe.feeds[scan].data
+    weights, responses = recipe.draw_weights(scan), data.responses[rows]
+    rates, known = recipe.rates(scan, rows, weights), ~responses.isnan()
+    responses = responses.nan_to_num()
+    losses = known * (rates - responses * (rates + 1e-8).log() if data.rectified else (rates - responses) ** 2 / 2)
+    for group, height in zip(optimiser.param_groups, heights, strict=True):
+        group["lr"] = height * pace
+    optimiser.zero_grad()
+    recipe.objective(scan, losses, weights, prior).backward()
+    optimiser.step()
+    return torch.stack([losses.detach().sum(), known.sum()])
 
 
 def _correlations(members: Sequence[Member], scan: int) -> np.ndarray:

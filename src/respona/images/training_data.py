@@ -38,8 +38,7 @@ class TrainingData:
     validation: Tensor
     test: Tensor
     trials: np.ndarray  # each row's in the scan
-    fingerprints: np.ndarray
-    known_by: np.ndarray  # (2, rows) those, and the ones from before any resizing
+    known_by: np.ndarray  # (2, rows) each image's fingerprint as given, and as resized
 
     scales: Scales
     image_shape: tuple[int, int, int]
@@ -94,7 +93,6 @@ class TrainingData:
             validation=validation,
             test=test,
             trials=trials,
-            fingerprints=scan.fingerprints[trials],
             known_by=scan.known_by[:, trials],
             scales=scales,
             image_shape=(channels, height, width),
@@ -111,6 +109,10 @@ class TrainingData:
             test_images=scan.image_of_trial[split.test],
             dropped=dropped + record_dropped("arrays", {f"not used: {listed(unused)}": unused}),
         )
+
+    @property
+    def fingerprints(self) -> np.ndarray:
+        return self.known_by[1]
 
     @property
     def shown(self) -> Tensor:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from respona.hardware import choose_precision
 from respona.images.metrics import correlation, mean_of_defined
+from respona.images.recipes.base import affordable
 from respona.images.ridge import WIDTHS, fit_ridge
 from respona.images.settings import ImageSettings
 from respona.images.training_data import TrainingData, spread
@@ -32,6 +33,11 @@ class Trial:
     size: int
     validation_correlation: float
     width: float  # of the median neuron's window
+
+
+def members(settings: ImageSettings, trials: int) -> int:
+    several = settings.recipe == "default" and not settings.fine_tune and not (settings.layer and settings.size)
+    return settings.ensemble or (affordable(MEMBERS_TIMES_TRIALS, MOST_MEMBERS, trials) if several else 1)
 
 
 @torch.no_grad()

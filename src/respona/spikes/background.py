@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from respona.spikes import loops
+from respona.spikes import pairs
 from respona.spikes.baseline import Baseline
-from respona.spikes.noise import Noise
-from respona.spikes.timeline import Timeline
+from respona.spikes.noise import Base, Noise
+from respona.spikes.timeline import Sums, Timeline
 
 LONGEST_STEP = 1.0  # in log rate: the quadratic model of an exponential holds no farther
 MAX_ROUNDS = 30
@@ -26,6 +26,10 @@ class Terms:
     def none(cls, timeline: Timeline) -> "Terms":
         return cls(np.empty((len(timeline.exposure), 0)), np.empty(0))
 
+    def joined(self, kernel_score: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+        """The score of the kernel values, and then that of the coefficients."""
+        return np.append(kernel_score, residuals @ self.columns) if len(self.precisions) else kernel_score
+
 
 @dataclass(frozen=True)
 class Information:
@@ -33,25 +37,28 @@ class Information:
 
     own: np.ndarray
     shared: np.ndarray  # (blocks, parameters) with the baseline
+    on_blocks: np.ndarray  # (blocks,) on the baseline itself
 
     @classmethod
-    def of(
-        cls, timeline: Timeline, terms: Terms, weights: np.ndarray, slope: np.ndarray, kernels: int
-    ) -> "Information":
-        values = kernels * slope.shape[1]
-        own, shared = np.empty((0, 0)), np.empty((timeline.blocks, 0))
-        if values:
-            own, shared = loops.kernel_information(
-                timeline.cuts, timeline.kernel_of, timeline.block_cuts, slope, weights, values
+    def at_sizes(cls, terms: Terms, weights: Sums, sizes: np.ndarray, kernels: int) -> "Information":
+        """Where each event's amplitude is known."""
+        return cls.of(terms, weights, weights.timeline.in_each_cell(sizes), weights.by_value(sizes, kernels))
+
+    @classmethod
+    def of(cls, terms: Terms, weights: Sums, slope: np.ndarray, shared: np.ndarray) -> "Information":
+        """`shared` is that of the kernel values, of which there may be none."""
+        timeline, own, kernels = weights.timeline, np.empty((0, 0)), shared.shape[1] // slope.shape[1]
+        if kernels:
+            own = pairs.kernel_information(
+                weights.at_cuts, timeline.reach, timeline.aheads, timeline.kernel_of, slope, kernels
             )
-            own = own + own.T
         if not len(terms.precisions):
-            return cls(own, shared)
-        weighted, cross = terms.columns.T * weights, np.empty((len(terms.precisions), values))
-        for term, column in enumerate(weighted if values else ()):
-            cross[term] = timeline.sum_kernels(timeline.sum_cells(column) * slope, kernels)
+            return cls(own, shared, weights.by_block)
+        weighted, cross = terms.columns.T * weights.by_segment, np.empty((len(terms.precisions), len(own)))
+        for term, column in enumerate(weighted if kernels else ()):
+            cross[term] = Sums(timeline, column).by_value(slope, kernels).sum(axis=0)
         own = np.block([[own, cross.T], [cross, weighted @ terms.columns]])
-        return cls(own, np.hstack([shared, timeline.sum_blocks(weighted).T]))
+        return cls(own, np.hstack([shared, timeline.sum_blocks(weighted).T]), weights.by_block)
 
 
 @dataclass(frozen=True)
@@ -66,17 +73,22 @@ class Background:
         return cls(baseline, terms, np.zeros(len(terms.precisions)))
 
     @classmethod
-    def fitted(cls, noise: Noise, terms: Terms, response: np.ndarray | None = None) -> "Background":
-        """From nothing, beside the events' fixed part of the drive."""
-        return cls.first(noise, terms).refitted(noise, response)
-
-    def refitted(self, noise: Noise, response: np.ndarray | None) -> "Background":
-        background, terms, no_kernels = self, self.terms, np.empty((0, 0))
+    def fitted(
+        cls, noise: Noise, terms: Terms, response: np.ndarray | None = None, blocks: np.ndarray | None = None
+    ) -> "Background":
+        """From nothing, beside the events' fixed part of the drive. By default to all blocks."""
+        if not len(terms.precisions) and (pooled := noise.by_block(response)) is not None:
+            noise, response = pooled, None
+        noise = noise if blocks is None else noise.restricted_to(blocks)
+        background, timeline = cls.first(noise, terms), noise.timeline
         for _ in range(MAX_ROUNDS):
             drive = background.drive(noise)
             residuals, weights = noise.moments(drive if response is None else noise.combine(drive, response))
-            information = Information.of(noise.timeline, terms, weights, no_kernels, 0)
-            *_, after = background.eliminate(noise.timeline, residuals, weights, np.empty(0), information)
+            information = Information.of(
+                terms, Sums(timeline, weights), np.empty((0, 1)), np.empty((timeline.blocks, 0))
+            )
+            score = terms.joined(np.empty(0), residuals)
+            *_, after = background.eliminate(score, timeline.sum_blocks(residuals), information)
             target = after(np.empty(0))
             farthest = background.distance(target)
             background = background.toward(target, 1 / max(1, farthest / LONGEST_STEP))
@@ -84,12 +96,13 @@ class Background:
                 break
         return background
 
-    def drive(self, noise: Noise, by_block: np.ndarray | None = None) -> np.ndarray:
+    def base(self, noise: Noise, by_block: np.ndarray | None = None) -> Base:
         """By default with each block's own baseline."""
-        drive = noise.timeline.spread_blocks(noise.lift(self.baseline.log_rates if by_block is None else by_block))
-        if len(self.coefficients):
-            return noise.combine(drive, noise.lift(self.terms.columns @ self.coefficients))
-        return drive
+        of_terms = noise.lift(self.terms.columns @ self.coefficients) if len(self.coefficients) else None
+        return Base(noise.lift(self.baseline.log_rates if by_block is None else by_block), of_terms)
+
+    def drive(self, noise: Noise, by_block: np.ndarray | None = None) -> np.ndarray:
+        return noise.spread(self.base(noise, by_block))
 
     def distance(self, other: "Background") -> float:
         moves = np.append(other.baseline.log_rates - self.baseline.log_rates, other.coefficients - self.coefficients)
@@ -100,21 +113,17 @@ class Background:
         return replace(self, baseline=self.baseline.toward(target.baseline, share), coefficients=coefficients)
 
     def eliminate(
-        self,
-        timeline: Timeline,
-        residuals: np.ndarray,
-        weights: np.ndarray,
-        score: np.ndarray,
-        information: Information,
+        self, score: np.ndarray, block_residuals: np.ndarray, information: Information
     ) -> tuple[np.ndarray, np.ndarray, Callable[[np.ndarray], "Background"]]:
         """The kernels' score and information with the background free, and the function from their step to it."""
-        block_residuals, block_weights = timeline.sum_blocks(residuals), timeline.sum_blocks(weights)
-        baseline = self.baseline.relearned(block_residuals, block_weights)
-        lost_score, lost, baseline_after = baseline.eliminate(block_residuals, block_weights, information.shared)
-        values, own = len(score), information.own - lost
+        baseline = self.baseline.relearned(block_residuals, information.on_blocks)
+        lost_score, lost, baseline_after = baseline.eliminate(
+            block_residuals, information.on_blocks, information.shared
+        )
+        values, own, score = len(score) - len(self.coefficients), information.own - lost, score - lost_score
         if not len(self.coefficients):
-            return score - lost_score, own, lambda step: replace(self, baseline=baseline_after(step))
-        score = np.r_[score, residuals @ self.terms.columns - self.terms.precisions * self.coefficients] - lost_score
+            return score, own, lambda step: replace(self, baseline=baseline_after(step))
+        score[values:] -= self.terms.precisions * self.coefficients
         cross = own[values:, :values]
         solved = np.linalg.solve(own[values:, values:] + np.diag(self.terms.precisions), np.c_[cross, score[values:]])
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from respona.compiled import compiled
 
-_SPREADS = np.geomspace(0.01, 3, 20)  # standard deviation, in log rate
-_CORRELATIONS = np.array([0, 0.5, 0.8, 0.95, 0.99])
+# Each standard deviation, in log rate, with each correlation.
+_SPREADS, _CORRELATIONS = map(np.ravel, np.meshgrid(np.geomspace(0.01, 3, 20), [0, 0.5, 0.8, 0.95, 0.99]))
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,7 @@ class Baseline:
         shares = np.exp(evidence - evidence.max())
         shares /= shares.sum()
         # Means, not the best pair, so that the fit cannot flip between two neighbours for ever.
-        spread = np.exp(shares.sum(axis=1) @ np.log(_SPREADS))
-        return replace(self, spread=spread, correlation=shares.sum(axis=0) @ _CORRELATIONS)
+        return Baseline(self.level, self.offsets, np.exp(shares @ np.log(_SPREADS)), shares @ _CORRELATIONS)
 
     def eliminate(
         self, residuals: np.ndarray, weights: np.ndarray, shared: np.ndarray
@@ -89,19 +88,21 @@ def _solve_tridiagonal(diagonal: np.ndarray, beside: float, columns: np.ndarray)
 
 @compiled
 def _evidence(linear: np.ndarray, information: np.ndarray, spreads: np.ndarray, correlations: np.ndarray) -> np.ndarray:
-    """Log evidence of each spread and correlation, by a Kalman filter on the quadratic log likelihood."""
-    evidence = np.zeros((len(spreads), len(correlations)))
-    for row, spread in enumerate(spreads):
-        for column, correlation in enumerate(correlations):
-            mean, variance, determinant = 0.0, spread**2, 1.0
-            for block in range(len(linear)):
-                residual, shrink = (linear[block] - information[block] * mean, 1 + variance * information[block])
-                at_mean = mean * (linear[block] + residual)
-                evidence[row, column] += (at_mean + variance * residual**2 / shrink) / 2
-                determinant *= shrink
-                if determinant > 1e200 or block == len(linear) - 1:  # one log serves many blocks
-                    evidence[row, column] -= np.log(determinant) / 2
-                    determinant = 1.0
-                mean = correlation * (mean + variance * residual / shrink)
-                variance = correlation**2 * variance / shrink + (1 - correlation**2) * spread**2
+    """Log evidence of each pair of spread and correlation, by a Kalman filter on the quadratic log likelihood."""
+    count = len(spreads)
+    evidence, means, variances, determinants = np.zeros(count), np.zeros(count), np.empty(count), np.ones(count)
+    for pair in range(count):
+        variances[pair] = spreads[pair] ** 2
+    for block in range(len(linear)):
+        pull, weight = linear[block], information[block]
+        for pair in range(count):
+            mean, variance, correlation = means[pair], variances[pair], correlations[pair]
+            residual, shrink = pull - weight * mean, 1 + variance * weight
+            evidence[pair] += (mean * (pull + residual) + variance / shrink * residual**2) / 2
+            determinants[pair] *= shrink
+            means[pair] = correlation * (mean + variance / shrink * residual)
+            variances[pair] = correlation**2 * (variance / shrink) + (1 - correlation**2) * spreads[pair] ** 2
+        for pair in range(count if block % 16 == 15 or block == len(linear) - 1 else 0):  # one log serves many blocks
+            evidence[pair] -= np.log(determinants[pair]) / 2
+            determinants[pair] = 1.0
     return evidence

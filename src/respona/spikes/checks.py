@@ -45,21 +45,27 @@ def columns_of(table: Any, required: list[str], what: str) -> dict[str, Any]:
 
 def encode(labels: Any, what: str) -> tuple[np.ndarray, list[str]]:
     """Each label's index into the names, which are text."""
-    codes, values = pd.factorize(pd.Series(labels))
-    if len(missing := np.flatnonzero(codes < 0)):
+    codes, names = _small_codes(labels, what)
+    return codes.astype(np.intp), names
+
+
+def _small_codes(labels: Any, what: str) -> tuple[np.ndarray, list[str]]:
+    given = pd.Categorical(pd.Series(labels))
+    if len(missing := np.flatnonzero(given.codes < 0)):
         raise UserError(
             f"Row {missing[0] + 1} has no {what} ({len(missing):,} such in all). Fill it in or remove the row."
         )
-    texts = [label_text(value) for value in values.tolist()]
-    names = in_natural_order(set(texts))
-    return pd.Index(names).get_indexer(texts)[codes], names
+    texts = np.array([label_text(value) for value in given.categories.tolist()], object)
+    names = in_natural_order(set(texts[pd.unique(given.codes)]))
+    return pd.Index(names).get_indexer(texts).astype(given.codes.dtype)[given.codes], names
 
 
 def by_label(times: np.ndarray, labels: Any) -> dict[str, np.ndarray]:
     """Each unit's times, in their given order."""
-    codes, names = encode(labels, "unit")
-    order = np.argsort(codes.astype(np.min_scalar_type(len(names))), kind="stable")  # a radix sort, for small codes
-    return dict(zip(names, np.split(times[order], np.cumsum(np.bincount(codes))[:-1]), strict=False))
+    codes, names = _small_codes(labels, "unit")
+    ends = np.cumsum(np.bincount(codes))[:-1]
+    order = np.argsort(codes, kind="stable")  # a radix sort, for small codes
+    return {name: times[rows] for name, rows in zip(names, np.split(order, ends), strict=False)}
 
 
 def from_samples(by_unit: dict[str, np.ndarray], sample_rate: float) -> dict[str, np.ndarray]:

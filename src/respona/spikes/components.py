@@ -36,7 +36,7 @@ def split(single: UnitFit, components: int, effects: Effects | None) -> UnitFit:
     """A start from the fit with one kernel for each type."""
     fit = copy.copy(single)
     fit.timeline, fit.effects = single.timeline.with_components(components), effects
-    fit.noise = single.noise.changed(timeline=fit.timeline, totals=single.noise.totals)
+    fit.noise = single.noise.changed(timeline=fit.timeline)
     fit.prior = replace(AmplitudePrior.first(fit.timeline.kernel_of, effects is not None), siblings=components)
     fit.belief = Belief(single.belief.probabilities.repeat(components, 0), single.belief.means.repeat(components))
     _restart(fit, single, cut(single.kernels, components))
@@ -82,7 +82,7 @@ def distinct(fit: UnitFit, components: int) -> np.ndarray:
     """Whether each kernel explains the events' differences better apart from its neighbours than merged with one."""
     timeline, sweep, coupling = fit.timeline, fit.sweep, fit.coupling()
     surprises = fit.belief.means - means_of(fit.prior.by_event)
-    residuals = sweep.residuals + sweep.weights * timeline.spread_cells(
+    residuals = sweep.residuals() + sweep.weights.by_segment * timeline.spread_cells(
         surprises[:, None] * fit.kernels[timeline.kernel_of]
     )
     apart, verdicts = coupling.evidence(residuals), np.ones(len(fit.kernels), bool)
@@ -93,6 +93,6 @@ def distinct(fit: UnitFit, components: int) -> np.ndarray:
             coupling.variances * np.where(np.isin(timeline.kernel_of, pair), factor, 1)
             for factor in (0.5, 1, 1.4, 2, 3)
         )
-        merged = max(Coupling(timeline, kernels, sweep.weights, variances).evidence(residuals) for variances in tried)
+        merged = max(Coupling(kernels, sweep.weights, variances).evidence(residuals) for variances in tried)
         verdicts[pair] &= apart - merged > DISTINCT and similarity(fit.kernels[pair])[0, 1] < ALIKE
     return verdicts

@@ -10,16 +10,19 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d
 
 from respona.compiled import compiled
-from respona.spikes.timeline import Timeline
+from respona.spikes import loops, pairs
+from respona.spikes.timeline import Sums
 
 _CHUNK = 2**22  # entries of the (events, kernel values) cross information that are held at once
 
 
 class Coupling:
-    def __init__(self, timeline: Timeline, kernels: np.ndarray, weights: np.ndarray, variances: np.ndarray) -> None:
+    def __init__(self, kernels: np.ndarray, weights: Sums, variances: np.ndarray) -> None:
         """`weights` are the segments' information, and `variances` the amplitudes' under their priors."""
-        self.timeline, self.kernels, self.weights, self.variances = timeline, kernels, weights, variances
-        self._factor, self.with_level = _overlaps(timeline.cuts, timeline.kernel_of, timeline.reach, kernels, weights)
+        self.timeline = timeline = weights.timeline
+        self.kernels, self.weights, self.variances = kernels, weights, variances
+        self._pairs = weights.at_cuts, timeline.reach, timeline.aheads, timeline.kernel_of
+        self._factor, self.with_level = pairs.amplitude_information(*self._pairs, kernels)
         self._own = self._factor[:, 0].copy()
         self._factor[:, 0] += 1 / variances
         _factorise(self._factor, timeline.reach)
@@ -42,7 +45,8 @@ class Coupling:
         if in_log:  # a normal describes no amplitude whose doubt spans orders of magnitude of the rate
             doubts = self._covariance[:, 0] * (self.kernels**2).max(axis=1)[timeline.kernel_of]
             covariance /= 1 + maximum_filter1d(doubts, 2 * covariance.shape[1] - 1)[:, None] ** 4
-        return _neglected(timeline.cuts, timeline.kernel_of, timeline.reach, self.kernels, self.weights, covariance)
+        score, steps = pairs.neglected(*self._pairs, self.kernels, covariance)
+        return score, timeline.spread_steps(steps)
 
     def evidence(self, residuals: np.ndarray) -> float:
         """The log likelihood ratio of amplitudes that vary, to ones at the means that leave these residuals."""
@@ -51,9 +55,8 @@ class Coupling:
 
     def block_weights(self) -> np.ndarray:
         """The information on each block's baseline once amplitudes may make up for it."""
-        drive = self.timeline.spread_cells(self.level_shift[:, None] * self.kernels[self.timeline.kernel_of])
-        plain = self.timeline.sum_blocks(self.weights)
-        return np.maximum(plain - self.timeline.sum_blocks(self.weights * drive), 1e-3 * plain)
+        plain, made_up = self.weights.by_block, self.weights.by_value(self.level_shift, len(self.kernels))
+        return np.maximum(plain - made_up @ self.kernels.ravel(), 1e-3 * plain)
 
     def sharpness(self, baseline_precision: float) -> np.ndarray:
         """The share of each event's own curvature that is left when the other events and the baseline are free."""
@@ -75,105 +78,18 @@ class Coupling:
         for first in range(0, events, rows):
             last = min(first + rows, events)
             cross = np.zeros((min(last + band, events) - first, width))
-            _cross(timeline.cuts, timeline.kernel_of, self.kernels, self.weights, slope, first, cross[: last - first])
+            at, reach, aheads, kernel_of = (each[first:] for each in self._pairs)
+            pairs.add_cross_information(
+                at, reach[: last - first], aheads, kernel_of, self.kernels, slope[first:], cross
+            )
             cross[: last - first, self.kernels.size :] = others[first:last]
-            moved = cross[: last - first] * self.level_shift[first:last, None]
-            blocks, starts = np.unique(timeline.block_of[first:last], return_index=True)
-            shared[blocks] += np.add.reduceat(moved, starts)
+            own = slice(first, first + len(cross))
+            shared += loops.sum_rows(cross * self.level_shift[own, None], timeline.block_of[own], timeline.blocks)
             cross[: len(carried)] += carried
             _forward(self._factor[first:], timeline.reach[first:], cross, last - first)
             information += cross[: last - first].T @ cross[: last - first]
             carried = cross[last - first :]
         return information, shared
-
-
-@compiled
-def _accumulate(cuts: np.ndarray, kernel: np.ndarray, weights: np.ndarray, running: np.ndarray) -> None:
-    """The running sum of weight * kernel along one event's segments."""
-    lag = 0
-    for step in range(cuts[-1] - cuts[0]):
-        lag += cuts[0] + step == cuts[lag + 1]
-        running[step + 1] = running[step] + weights[np.uintp(cuts[0] + step)] * kernel[np.uintp(lag)]
-
-
-@compiled
-def _within(running: np.ndarray, start: int, stop: int, cut: int) -> float:
-    return running[np.uintp(min(max(cut, start), stop) - start)]
-
-
-@compiled
-def _overlaps(
-    cuts: np.ndarray, kernel_of: np.ndarray, reach: np.ndarray, kernels: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The banded information on the amplitudes, and each one's cross information with a constant."""
-    band, with_level = np.zeros((len(cuts), reach.max())), np.empty(len(cuts))
-    running = np.zeros((cuts[:, -1] - cuts[:, 0]).max() + 1)
-    for event in range(len(cuts)):
-        start, stop = cuts[event, 0], cuts[event, -1]
-        _accumulate(cuts[event], kernels[kernel_of[event]], weights, running)
-        with_level[event] = running[stop - start]
-        for other in range(event, event + reach[event]):
-            total, before = 0.0, _within(running, start, stop, cuts[other, 0])
-            for lag in range(kernels.shape[1]):
-                after = _within(running, start, stop, cuts[other, lag + 1])
-                total += (after - before) * kernels[kernel_of[other], lag]
-                before = after
-            band[event, other - event] = total
-    return band, with_level
-
-
-@compiled
-def _cross(
-    cuts: np.ndarray,
-    kernel_of: np.ndarray,
-    kernels: np.ndarray,
-    weights: np.ndarray,
-    slope: np.ndarray,
-    first: int,
-    cross: np.ndarray,
-) -> None:
-    """Fills in the cross information between the amplitudes from `first` on and the kernel values."""
-    lags, earliest = kernels.shape[1], 0
-    running = np.zeros((cuts[:, -1] - cuts[:, 0]).max() + 1)
-    for event in range(first, first + len(cross)):
-        start, stop = cuts[event, 0], cuts[event, -1]
-        _accumulate(cuts[event], kernels[kernel_of[event]], weights, running)
-        while cuts[earliest, -1] <= start:
-            earliest += 1
-        for other in range(earliest, len(cuts)):
-            if cuts[other, 0] >= stop:
-                break
-            before = _within(running, start, stop, cuts[other, 0])
-            for lag in range(lags):
-                after = _within(running, start, stop, cuts[other, lag + 1])
-                cross[event - first, kernel_of[other] * lags + lag] += (after - before) * slope[other, lag]
-                before = after
-
-
-@compiled
-def _neglected(
-    cuts: np.ndarray,
-    kernel_of: np.ndarray,
-    reach: np.ndarray,
-    kernels: np.ndarray,
-    weights: np.ndarray,
-    covariance: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    score, variance = np.zeros((len(cuts), kernels.shape[1])), np.zeros(len(weights))
-    for event in range(len(cuts)):
-        own, first_lag = kernels[kernel_of[event]], 0
-        for later in range(event, event + reach[event]):
-            while cuts[event, first_lag + 1] <= cuts[later, 0]:
-                first_lag += 1
-            other, lag, other_lag = kernels[kernel_of[later]], first_lag, 0
-            share = covariance[event, later - event] / (2 if later == event else 1)
-            for segment in range(cuts[later, 0], cuts[event, -1]):
-                lag += segment == cuts[event, lag + 1]
-                other_lag += segment == cuts[later, other_lag + 1]
-                score[event, lag] -= share * weights[segment] * other[other_lag]
-                score[later, other_lag] -= share * weights[segment] * own[lag]
-                variance[segment] += 2 * share * own[lag] * other[other_lag]
-    return score, variance
 
 
 @compiled

@@ -96,7 +96,7 @@ def _open_ephys(path: Path, sample_rate: float | None) -> Description:
             facts[f"line {line}" + f" of {edges.stream}" * bool(rates)] = text
         if len(rates) > 1 and edges.table["seconds"].isna().any():
             problems.append(f"{edges.stream} is not synchronised, so its events serve only its own spikes.")
-    lines = sorted({line for edges in session.edges for line in edges.lines})
+    lines = session.lines
     command = ["spikes", "fit", "SORTING", "--events", str(path), "--line", str(lines[0]) if len(lines) == 1 else "N"]
     if not session.streams:
         problems.append(f"There is no {open_ephys.STRUCTURE}, so no sample rate and no first sample are stated.")

@@ -16,7 +16,7 @@ from respona.spikes.kernel_priors import KernelPriors
 from respona.spikes.noise import Noise
 from respona.spikes.sampler import SIZES
 from respona.spikes.smoothing import Smoother
-from respona.spikes.timeline import TICKS_PER_SECOND, Timeline
+from respona.spikes.timeline import TICKS_PER_SECOND, Sums, Timeline
 
 RELEARN_EVERY = 10  # rounds
 SPREADS = (0.09, 0.6)  # the least and greatest standard deviation of log amplitude
@@ -87,7 +87,7 @@ class EventFinder(ABC):
         return 0.5 + np.argmax(np.r_[covariances < covariances[0] / np.e, True]) * (covariances[0] > 0)
 
     def _kernel_information(self, timeline: Timeline, sizes: np.ndarray, weights: np.ndarray) -> Information:
-        return Information.of(timeline, self.background.terms, weights, sizes[:, None].repeat(self.lags, axis=1), 1)
+        return Information.at_sizes(self.background.terms, Sums(timeline, weights), sizes, 1)
 
     def _event_rates(self, relearn: bool) -> np.ndarray:
         """Each bin's prior probability of an event. Where events come in episodes, it follows the number nearby."""
@@ -146,7 +146,7 @@ class SpikeEventFinder(EventFinder):
         timeline, sizes = self.events()
         residuals, weights = self.noise.moments(self.drive())
         score, information, after = self.background.eliminate(
-            timeline, residuals, weights, sizes @ timeline.sum_cells(residuals),
+            sizes @ timeline.sum_cells(residuals), timeline.sum_blocks(residuals),
             self._kernel_information(timeline, sizes, weights),
         )  # fmt: skip
         linear = score + information @ self.kernel
@@ -216,9 +216,10 @@ class TransientFinder(EventFinder):
         residuals, weights = self.noise.moments(drive)
         slopes = self.kernel, (self.size * self._shape(self.decay * 1.01) - self.kernel) / np.log(1.01)
         columns = np.array([timeline.spread_cells(sizes[:, None] * slope) for slope in slopes])
-        information = Information((columns * weights) @ columns.T, timeline.sum_blocks(columns * weights).T)
+        weighted = columns * weights
+        information = Information(weighted @ columns.T, timeline.sum_blocks(weighted).T, timeline.sum_blocks(weights))
         score, precision, after = self.background.eliminate(
-            timeline, residuals, weights, columns @ residuals, information
+            columns @ residuals, timeline.sum_blocks(residuals), information
         )
         step = np.linalg.solve(precision + np.eye(2), score).clip(-0.3, 0.3)
         self.background, self.decay = after(step), self._allowed(self.decay * np.exp(step[1]))

@@ -12,7 +12,7 @@ from respona.settings import Estimator, Progress, no_progress
 from respona.spikes import methods
 from respona.spikes.design import Design
 from respona.spikes.fitter import Fitter
-from respona.spikes.observed import by_observed_time
+from respona.spikes.observed import NothingSeen, by_observed_time
 from respona.spikes.pooled import AnyResult, clustered
 from respona.spikes.recording import Recording
 from respona.spikes.result import SpikeResult
@@ -86,6 +86,7 @@ class SpikeModel(Estimator[SpikeSettings]):
 
 
 Plan = tuple[Recording, Design]
+_UNOBSERVED = "outside the observed time"
 
 
 def plan(recording: Recording, settings: SpikeSettings) -> list[Plan]:
@@ -94,9 +95,9 @@ def plan(recording: Recording, settings: SpikeSettings) -> list[Plan]:
     for part in by_observed_time(recording, settings.window):
         try:
             if not any(map(len, part.spikes.values())) or (part.trials is not None and not len(part.trials)):
-                raise UserError("No spike falls within the time that the units were observed. Check the trials.")
+                raise NothingSeen("No spike falls within the time that the units were observed. Check the trials.")
             plans.append((replace(part, dropped=[] if plans else part.dropped), Design.plan(part, settings)))
-        except UserError as refusal:
+        except NothingSeen as refusal:
             refusals.append(refusal)
             unobserved += part.spikes
     if not plans:
@@ -128,7 +129,11 @@ def _fit_part(recording: Recording, design: Design, settings: SpikeSettings, pro
     for first, second, _ in design.delays:
         confounded = found.setdefault("distinct", np.ones((len(fitter.names), len(design.kernel_names))))
         confounded[:, np.isin(np.arange(confounded.shape[1]) // settings.kernels, (first, second))] = 0
-    observed, left_out = _observed_data(fitter)
+    what = "spikes" if recording.traces is None else "samples"
+    observed, lost = (
+        _observed_spikes(fitter) if recording.traces is None else _observed_traces(fitter, recording.traces)
+    )
+    left_out = [{"what": what, "reason": reason, "count": int(count)} for reason, count in lost.items() if count]
     rows, events = design.event_rows[by_row], recording.events
     return SpikeResult.of(
         settings=settings,
@@ -175,19 +180,20 @@ def _gathered(fitted: dict[int, dict[str, Any]], units: int) -> dict[str, np.nda
     return gathered
 
 
-def _observed_data(fitter: Fitter) -> tuple[dict[str, np.ndarray], list[dict[str, Any]]]:
-    """What the report needs of the spikes or traces, and the record of those left out."""
-    recording, units = fitter.recording, range(len(fitter.names))
-    observed = np.array([fitter.observed(unit).sum() for unit in units])
-    if recording.traces is not None:
-        traces = np.array(list(recording.traces.values()), np.float32)
-        data = {"sample_times": recording.spikes[fitter.names[0]], "traces": traces, "spike_counts": observed}
-        what, lost = "samples", {"outside the observed time": np.isfinite(traces).sum() - observed.sum()}
-    else:
-        spikes = [fitter.spikes(unit) for unit in units]
-        data = {"spike_times": np.concatenate(spikes), "spike_counts": np.array([len(times) for times in spikes])}
-        what, lost = "spikes", {
-            "outside the observed time": sum(map(len, recording.spikes.values())) - observed.sum(),
-            "not the first in its slot": observed.sum() - len(data["spike_times"]),
-        }  # fmt: skip
-    return data, [{"what": what, "reason": reason, "count": int(count)} for reason, count in lost.items() if count]
+def _observed_traces(fitter: Fitter, by_cell: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], dict[str, int]]:
+    """What the report needs of the input, and how much was left out for each reason."""
+    traces = np.array(list(by_cell.values()), np.float32)
+    counts = np.array([fitter.observed(unit).sum() for unit in range(len(traces))])
+    data = {"sample_times": fitter.recording.spikes[fitter.names[0]], "traces": traces, "spike_counts": counts}
+    return data, {_UNOBSERVED: np.isfinite(traces).sum() - counts.sum()}
+
+
+def _observed_spikes(fitter: Fitter) -> tuple[dict[str, np.ndarray], dict[str, int]]:
+    times, ends, seen = np.empty(sum(map(len, fitter.recording.spikes.values()))), [0], 0
+    for unit in range(len(fitter.names)):  # one at a time, since they are the largest thing held
+        own = fitter.spikes(unit)
+        seen += fitter.observed(unit).sum() if fitter.slot else len(own)
+        ends.append(ends[-1] + len(own))
+        times[ends[-2] : ends[-1]] = own
+    data = {"spike_times": times[: ends[-1]], "spike_counts": np.diff(ends)}
+    return data, {_UNOBSERVED: len(times) - seen, "not the first in its slot": seen - ends[-1]}

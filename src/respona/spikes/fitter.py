@@ -1,10 +1,9 @@
 """The steps that each unit goes through, and the arrays that it adds to the result."""
 
 import copy
-import signal
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +14,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from respona.memory import keep_freed_memory
+from respona.processes import in_processes
 from respona.settings import Progress, no_progress
 from respona.spikes import components, terms
 from respona.spikes.design import Design
@@ -29,8 +29,9 @@ from respona.spikes.timeline import TICKS_PER_SECOND, inside, ticks
 from respona.status import OK
 
 FEWEST = 10  # spikes, or samples
-CELLS_FOR_PROCESSES, CELLS_OF_OVERHEAD, UNITS_AT_ONCE = 5_000_000, 20_000, 8  # a cell is one event's one bin
+CELLS_FOR_PROCESSES, CELLS_OF_OVERHEAD, UNITS_AT_ONCE = 5_000_000, 20_000, 4  # a cell is one event's one bin
 Outcome = TypeVar("Outcome")
+Share = tuple[dict[str, str], Recording]  # some units' statuses and data
 _THREADS = ContextVar("threads", default=0)
 
 
@@ -66,26 +67,17 @@ class Fitter:
         self.smoother = Smoother(np.array(settings.lag_edges), settings.smoothing == "auto")
         self.folds = assign_folds(len(design.blocks), settings.seed)
         self.slot = settings.slot if settings.noise == "binomial" else 0.0
+        keep_freed_memory()
         self._terms = terms.terms_on(design.timeline, recording.cycles, np.empty(0), 0)
 
     def each(
         self, task: str, work: Callable[[int], Outcome], units: Iterable[int] | None = None
     ) -> Iterator[tuple[int, Outcome]]:
         """The work on each unit that is still ok, a thread to a unit. One that fails gets a status instead."""
-
-        def attempt(unit: int) -> Any:
-            try:
-                with np.errstate(all="raise", under="ignore"):
-                    return work(unit)
-            except Unfitted as reason:
-                self.statuses[unit] = str(reason)
-            except (FloatingPointError, np.linalg.LinAlgError):
-                self.statuses[unit] = "did not converge"
-
-        chosen = [unit for unit in (range(len(self.names)) if units is None else units) if self.statuses[unit] == OK]
+        chosen = self._ok(range(len(self.names)) if units is None else units)
         self.progress(task, 0, len(self.names))
         with threadpool_limits(1), ThreadPoolExecutor(_THREADS.get() or joblib.cpu_count()) as threads:
-            for unit, outcome in zip(chosen, threads.map(attempt, chosen), strict=True):
+            for unit, outcome in zip(chosen, threads.map(partial(self._attempt, work), chosen), strict=True):
                 self.progress(task, unit + 1, len(self.names))
                 if self.statuses[unit] == OK:
                     yield unit, outcome
@@ -98,18 +90,36 @@ class Fitter:
             return
         self.progress(task, 0, len(self.names))
         shares = np.array_split(np.arange(len(self.names)), -(-len(self.names) // UNITS_AT_ONCE))
-        with joblib.parallel_config("loky", inner_max_num_threads=1, initializer=_start_worker):
-            parallel = joblib.Parallel(min(workers, len(shares)), return_as="generator", max_nbytes=None, batch_size=1)
-            results = parallel(joblib.delayed(_work_alone)(self._only(units), work) for units in shares)
-            for units, (outcomes, statuses) in zip(shares, results, strict=True):
+        tasks = (self._share(units) for units in shares)
+        outcomes_of = in_processes(
+            partial(_work_alone, work), self._of(self._share([])), tasks, min(workers, len(shares))
+        )
+        with closing(outcomes_of):
+            for units, (outcomes, statuses) in zip(shares, outcomes_of, strict=True):
                 self.statuses[units[0] : units[-1] + 1] = statuses
                 self.progress(task, int(units[-1]) + 1, len(self.names))
                 yield from ((int(units[at]), outcome) for at, outcome in outcomes)
 
-    def _only(self, units: np.ndarray) -> "Fitter":
-        part, recording = copy.copy(self), self.recording
-        part.names, part.statuses = ([own[unit] for unit in units] for own in (self.names, self.statuses))
-        part.recording, part.progress = recording.only(part.names), no_progress
+    def _ok(self, units: Iterable[int]) -> list[int]:
+        return [unit for unit in units if self.statuses[unit] == OK]
+
+    def _attempt(self, work: Callable[[int], Any], unit: int) -> Any:
+        try:
+            with np.errstate(all="raise", under="ignore"):
+                return work(unit)
+        except Unfitted as reason:
+            self.statuses[unit] = str(reason)
+        except (FloatingPointError, np.linalg.LinAlgError):
+            self.statuses[unit] = "did not converge"
+
+    def _share(self, units: Iterable[int]) -> Share:
+        statuses = {self.names[unit]: self.statuses[unit] for unit in units}
+        return statuses, self.recording.only(list(statuses))
+
+    def _of(self, share: Share) -> "Fitter":
+        part, (statuses, recording) = copy.copy(self), share
+        part.names, part.statuses = list(statuses), list(statuses.values())
+        part.recording, part.progress = recording, no_progress
         return part
 
     def observed(self, unit: int) -> np.ndarray:
@@ -160,14 +170,12 @@ class Fitter:
         return FreeFit(single, again if again is not None and again.converge(components.UNTANGLED_TOLERANCES) else full)
 
 
-def _start_worker() -> None:
-    keep_freed_memory()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent deals with Ctrl-C
-
-
-def _work_alone(fitter: Fitter, work: Callable[[Fitter, int], Outcome]) -> tuple[list[tuple[int, Outcome]], list[str]]:
-    with unit_threads(1):
-        return list(fitter.each("", partial(work, fitter))), fitter.statuses
+def _work_alone(
+    work: Callable[[Fitter, int], Outcome], empty: Fitter, share: Share
+) -> tuple[list[tuple[int, Outcome]], list[str]]:
+    fitter = empty._of(share)
+    outcomes = {unit: fitter._attempt(partial(work, fitter), unit) for unit in fitter._ok(range(len(fitter.names)))}
+    return [(unit, outcomes[unit]) for unit in fitter._ok(outcomes)], fitter.statuses
 
 
 def settled(fit: UnitFit, tolerances: tuple[float, ...] = TOLERANCES, momentum: float = 0.0) -> UnitFit:

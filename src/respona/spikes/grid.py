@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from respona import vectors
-from respona.compiled import compiled
+from respona.compiled import inlined
 from respona.vectors import LANES
 
 POINTS = 2 * LANES
@@ -18,50 +18,50 @@ GRID_32 = GRID.astype(np.float32)
 LOWEST_LOG = -40.0  # keeps products clear of float32's slow, smallest numbers
 
 
-@compiled
+@inlined
 def read(array: np.ndarray, row: int) -> Any:
     return vectors.load(array, row * POINTS), vectors.load(array, row * POINTS + LANES)
 
 
-@compiled
+@inlined
 def write(array: np.ndarray, row: int, values: Any) -> None:
     vectors.store(array, row * POINTS, values[0])
     vectors.store(array, row * POINTS + LANES, values[1])
 
 
-@compiled
+@inlined
 def times(first: Any, second: Any) -> Any:
     return first[0] * second[0], first[1] * second[1]
 
 
-@compiled
+@inlined
 def scaled(values: Any, factor: float) -> Any:
     return values[0] * factor, values[1] * factor
 
 
-@compiled
+@inlined
 def plus_scaled(first: Any, second: Any, factor: float) -> Any:
     return first[0] + second[0] * factor, first[1] + second[1] * factor
 
 
-@compiled
+@inlined
 def total(values: Any) -> float:
     return float(vectors.total(values[0] + values[1]))
 
 
-@compiled
+@inlined
 def at_least(values: Any, floor: float) -> Any:
     return vectors.at_least(values[0], floor), vectors.at_least(values[1], floor)
 
 
-@compiled
+@inlined
 def exp(values: Any) -> Any:
     """Of values that are not above zero."""
     first, second = at_least(values, LOWEST_LOG)
     return vectors.exp(first), vectors.exp(second)
 
 
-@compiled
+@inlined
 def to_likelihood(logs: Any) -> Any:
     """With a largest value of one."""
     top = vectors.highest(vectors.at_least(logs[0], logs[1]))

@@ -5,10 +5,11 @@ import numpy as np
 from respona.spikes.amplitudes import Belief, without_tail
 from respona.spikes.background import Background
 from respona.spikes.inference import UnitFit
-from respona.spikes.noise import Spikes
+from respona.spikes.noise import Base, Spikes
 from respona.spikes.timeline import FOLDS
 
-ROUNDS = 3  # a fold starts from the full fit, and learns its smoothing afresh
+ROUNDS = 3
+SHORT_STEP = 0.05  # in log rate: so near, the likelihood is quadratic, and one round is enough
 
 
 def assign_folds(blocks: int, seed: int) -> np.ndarray:
@@ -19,51 +20,70 @@ def assign_folds(blocks: int, seed: int) -> np.ndarray:
 
 def gain(fit: UnitFit, fold_of_block: np.ndarray, folds: range = range(FOLDS)) -> float:
     """Bits per spike; or for a trace, the share of its variance."""
-    noise, fold_of_segment = fit.noise, fit.timeline.spread_blocks(fold_of_block)
+    noise, units = fit.noise, fit.noise.gain_units()
     saved = unit = 0.0
     for fold in folds:
-        held_out = fold_of_segment == fold
-        training = fit.restricted_to(~held_out)
-        if not training.noise.gain_unit():
+        held_out = fold_of_block == fold
+        if not units[~held_out].any():
             return np.nan  # nothing is left to learn from
-        with_kernels, without = predict(training)
-        saved += noise.misfit(without, held_out) - noise.misfit(with_kernels, held_out)
-        unit += noise.gain_unit() - training.noise.gain_unit()
+        segments, with_kernels, without = predict(fit, ~held_out)
+        saved += noise.misfit(without, segments) - noise.misfit(with_kernels, segments)
+        unit += units[held_out].sum()
     return saved / unit if unit > 0 else np.nan
 
 
-def predict(training: UnitFit) -> tuple[np.ndarray, np.ndarray]:
-    """Each segment's drive with and without kernels, from the data that `training` sees.
+def predict(fit: UnitFit, blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """From the blocks marked true: the other blocks' segments, and the drive on those with and without kernels.
 
     No event's own amplitude and no block's own baseline enters: only their distributions do.
     """
-    noise, terms = training.noise, training.background.terms
-    nothing = noise.lift(np.zeros(len(noise.exposure)))
+    noise, timeline, terms, training = fit.noise, fit.timeline, fit.background.terms, _learned_from(fit, blocks)
     # Fitted from nothing, since the full fit's baseline knows the held-out blocks. Both models get the same.
-    training.background = Background.fitted(noise, terms, noise.driven(nothing, training.kernels, training.belief))
-    for turn in range(ROUNDS):
-        training.improve(relearn=turn == 1)
-    fitted = training.background.refitted(noise, noise.driven(nothing, training.kernels, training.belief))
+    response = noise.driven(Base(noise.lift(np.zeros(len(blocks)))), training.kernels, training.belief)
     with_kernels, without = (
-        background.drive(noise, background.baseline.from_neighbours())
-        for background in (fitted, Background.fitted(noise, terms))
+        background.base(noise, background.baseline.from_neighbours())
+        for background in (Background.fitted(noise, terms, own, blocks) for own in (response, None))
     )
-    drives = noise.driven(with_kernels, training.kernels, _typical(training)), without
-    if not isinstance(noise, Spikes):
-        return drives
-    # A typical block's rate is below the mean rate, so each is scaled to the training count.
-    with_kernels, without = (drive * noise.totals.sum() / (noise.mean(drive) @ noise.exposure) for drive in drives)
-    return with_kernels, without
+    segments = np.flatnonzero(timeline.spread_blocks(~blocks))
+
+    def held_out(drive: np.ndarray) -> np.ndarray:
+        if not isinstance(noise, Spikes):
+            return drive[segments]
+        # A typical block's rate is below the mean rate, so each is scaled to the training count.
+        due = timeline.sum_blocks(noise.exposure, noise.mean(drive))
+        return drive[segments] * (noise.block_counts[blocks].sum() / due[blocks].sum())
+
+    typical = noise.driven(with_kernels, training.kernels, _typical(training, blocks))
+    return segments, held_out(typical), held_out(noise.spread(without))
 
 
-def _typical(training: UnitFit) -> Belief:
+def _learned_from(fit: UnitFit, blocks: np.ndarray) -> UnitFit:
+    """It starts from the full fit, and learns its smoothing afresh."""
+    training, rounds = fit.restricted_to(blocks), range(ROUNDS)
+
+    def is_near() -> bool:
+        return np.abs(training.newton_step()[0]).max() < SHORT_STEP
+
+    if fit.effects is None:  # the full fit's sweep then serves for the first round
+        after, rounds = training.linearise(), rounds[1:]
+        if arrives := is_near():
+            training.relearn_smoothing()
+            arrives = is_near()
+        training.move(after)
+        if arrives:
+            return training
+    training.noise = fit.noise.restricted_to(blocks)
+    for turn in rounds:
+        training.improve(relearn=turn == 1)
+    return training
+
+
+def _typical(training: UnitFit, blocks: np.ndarray) -> Belief:
     """The seen events' mean posterior; or under covariates, each event's prior."""
     if training.effects is not None:
         return training.typical()
-    kernel_of, seen = (
-        training.timeline.kernel_of,
-        training.timeline.sum_cells(training.noise.exposure).sum(axis=1) + 1e-9,
-    )
+    timeline, kernel_of = training.timeline, training.timeline.kernel_of
+    seen = np.diff(timeline.clock[timeline.cuts[:, [0, -1]]])[:, 0] * blocks[timeline.block_of] + 1e-9
     means = [
         without_tail(np.average(training.belief.probabilities[own], axis=0, weights=seen[own]), own.sum())
         for own in kernel_of == np.arange(len(training.kernels))[:, None]

@@ -7,6 +7,7 @@ the background together. The three priors (amplitudes, kernels, baseline) are le
 """
 
 import copy
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -18,9 +19,11 @@ from respona.spikes.coupling import Coupling
 from respona.spikes.effects import Effects
 from respona.spikes.kernel_priors import KernelPriors
 from respona.spikes.noise import Noise, Sweep
+from respona.spikes.timeline import Sums
 
 # Steps are measured in posterior standard deviations. The smoothing is learned again between these stages.
 TOLERANCES = (6.0, 1.5, 0.5, 0.15)
+MANY_EVENTS = 2500  # to a kernel. With more, a standard deviation is too little to matter, and the tolerances widen.
 UNSETTLED = 2.0
 RECOUPLE_EVERY = 3  # rounds
 
@@ -39,19 +42,18 @@ class UnitFit:
         self.uncouple()
 
     def uncouple(self) -> None:
-        """`neglected` is what independent posteriors miss of each cell's score and each segment's residual."""
+        """`neglected` is what independent posteriors miss, in each block: of the score, and last of the residual."""
         self.sharpness = np.ones(len(self.timeline.kernel_of))
-        self.neglected = np.zeros((len(self.sharpness), self.kernels.shape[1])), np.zeros(len(self.timeline.exposure))
+        self.neglected = np.zeros((self.timeline.blocks, self.kernels.size + len(self.background.coefficients) + 1))
 
-    def restricted_to(self, segments: np.ndarray) -> "UnitFit":
-        """A copy that starts from this state and sees only the segments marked true."""
+    def restricted_to(self, blocks: np.ndarray) -> "UnitFit":
+        """A copy whose next Newton step knows only the blocks marked true. A new sweep would see the others too."""
         part = copy.copy(self)
-        part.noise = self.noise.restricted_to(segments)
-        part.neglected = self.neglected[0] * segments[self.timeline.cuts[:, :-1]], self.neglected[1] * segments
+        part.sweep, part.neglected = self.sweep.restricted_to(blocks), self.neglected * blocks[:, None]
         return part
 
     def drive(self) -> np.ndarray:
-        return self.noise.driven(self.background.drive(self.noise), self.kernels, self.belief)
+        return self.noise.driven(self.background.base(self.noise), self.kernels, self.belief)
 
     def typical(self) -> Belief:
         """What is known of each amplitude before its spikes are seen."""
@@ -59,60 +61,87 @@ class UnitFit:
 
     def converge(self, tolerances: tuple[float, ...] = TOLERANCES, momentum: float = 0.0) -> bool:
         """Run to the end, and say whether the estimate settled."""
+        widening = max(1, np.sqrt(np.bincount(self.timeline.kernel_of).min() / MANY_EVENTS))
         for stage, tolerance in enumerate(tolerances):
             if stage > 0:
                 self.noise = self.noise.with_learned_dispersion(self.drive(), self.kernel_priors.seconds / 4)
             damping, previous, before = 1.0, np.zeros(self.kernels.size), self.kernels
             for turn in range(MAX_ROUNDS):
-                step, length = self.improve(stage > 0 and turn == 0, damping, recouple=turn % RECOUPLE_EVERY == 0)
-                if length < tolerance:
+                recouple = turn % RECOUPLE_EVERY == 0 and bool(self.kernels.any())
+                step, length = self.improve(stage > 0 and turn == 0, damping, recouple)
+                if length < tolerance * widening:
                     break
                 overshot = step @ previous < -0.7 * previous @ previous
                 onward = momentum * (self.kernels - before) * (step @ previous > 0)
                 before, self.kernels = self.kernels, self.kernels + onward
                 damping, previous = (damping / 2 if overshot else min(1.0, damping * 1.2)), step
-        self._sweep()
-        return bool(length < UNSETTLED and np.isfinite(self.belief.means).all())
+        self.sweep_events()
+        return bool(length < UNSETTLED * widening and np.isfinite(self.belief.means).all())
 
     def improve(self, relearn: bool, damping: float = 1.0, recouple: bool = False) -> tuple[np.ndarray, float]:
         """One round. Returns the kernels' undamped step, and its length."""
-        timeline, values, sweep = self.timeline, self.kernels.ravel(), self._sweep()
+        before = self.kernels.ravel()
+        self.sweep_events()
         coupling = self.coupling() if recouple or self.effects is not None else None
         if coupling is not None and recouple:
             self._recouple(coupling)
-        information = Information.of(timeline, self.background.terms, sweep.weights, sweep.slope, len(self.kernels))
-        score = timeline.sum_kernels(sweep.score + self.neglected[0], len(self.kernels))
+        after = self.linearise()
+        if relearn:
+            self.relearn_smoothing()
+        share, precision = self.move(after, damping)
+        scales, effects_length = self._learn_amplitude_prior(coupling, share)
+        self.kernels = self.kernels * scales[:, None]
+        step = (self.kernels.ravel() - before) / share
+        return step, float(np.sqrt((abs(step @ precision @ step) + effects_length) / len(self.kernels)))
+
+    def linearise(self) -> Callable[[np.ndarray], Background]:
+        """Sets the kernels' quadratic log likelihood from the last sweep. Returns where a step takes the background."""
+        terms, values, sweep = self.background.terms, self.kernels.ravel(), self.sweep
+        score = sweep.score.sum(axis=0)
         score, self.information, after = self.background.eliminate(
-            timeline, sweep.residuals + self.neglected[1], sweep.weights, score, information
+            (terms.joined(score, sweep.residuals()) if len(terms.precisions) else score)
+            + self.neglected[:, :-1].sum(0),
+            sweep.block_residuals + self.neglected[:, -1],
+            Information.of(terms, sweep.weights, sweep.slope, sweep.shared),
         )
         self.linear = score + self.information @ values
-        if relearn:
-            self.kernel_priors = self.kernel_priors.relearned(self.linear, self.information, self.kernels)
+        return after
+
+    def relearn_smoothing(self) -> None:
+        self.kernel_priors = self.kernel_priors.relearned(self.linear, self.information, self.kernels)
+
+    def newton_step(self) -> tuple[np.ndarray, np.ndarray]:
+        """With the posterior's precision."""
         solved, precision = self.kernel_priors.solve(self.linear, self.information)
-        step = solved - values
+        return solved - self.kernels.ravel(), precision
+
+    def move(self, after: Callable[[np.ndarray], Background], damping: float = 1.0) -> tuple[float, np.ndarray]:
+        """Returns the share of Newton's step that was taken, and the precision."""
+        step, precision = self.newton_step()
         target = after(step)
         share = damping / max(1, np.abs(step).max() / LONGEST_STEP, self.background.distance(target) / LONGEST_STEP)
         self.background = self.background.toward(target, share)
-        scales, effects_length = self._learn_amplitude_prior(coupling, share)
-        self.kernels = (values + share * step).reshape(self.kernels.shape) * scales[:, None]
-        step = (self.kernels.ravel() - values) / share
-        return step, float(np.sqrt((abs(step @ precision @ step) + effects_length) / len(self.kernels)))
+        self.kernels = self.kernels + share * step.reshape(self.kernels.shape)
+        return share, precision
 
     def coupling(self) -> Coupling:
-        return Coupling(self.timeline, self.kernels, self.sweep.weights, amplitudes.variances(self.prior.by_event))
+        return Coupling(self.kernels, self.sweep.weights, amplitudes.variances(self.prior.by_event))
 
     def _recouple(self, coupling: Coupling) -> None:
         self.sharpness = coupling.sharpness(self.background.baseline.precision)
+        timeline, kernels, sweep = self.timeline, len(self.kernels), self.sweep
         score, variance = coupling.neglected(self.kernel_priors.of_spikes)
-        # Overlapping amplitudes that offset each other vary less in sum, and so fewer spikes are due.
-        residuals = -self.sweep.weights * np.expm1(variance.clip(-2, 2) / 2) * self.kernel_priors.of_spikes
-        self.neglected = score + self.timeline.sum_cells(residuals) * self.sweep.slope, residuals
+        self.neglected = np.zeros(self.neglected.shape)
+        self.neglected[:, : self.kernels.size] = timeline.sum_kernels_by_block(score, kernels)
+        if self.kernel_priors.of_spikes:  # amplitudes that offset each other vary less in sum, so fewer spikes are due
+            excess = Sums(timeline, np.expm1(variance.clip(-2, 2, variance) * 0.5) * sweep.weights.by_segment)
+            of_terms = timeline.sum_blocks(self.background.terms.columns.T * excess.by_segment).T
+            self.neglected -= np.column_stack([excess.by_value(sweep.slope, kernels), of_terms, excess.by_block])
 
-    def _sweep(self) -> Sweep:
-        base = self.background.drive(self.noise)
+    def sweep_events(self) -> None:
+        base = self.background.base(self.noise)
         self.sweep = self.noise.sweep(base, self.kernels, self.prior.by_event, self.belief, self.sharpness)
         self.belief = self.sweep.belief
-        return self.sweep
 
     def _learn_amplitude_prior(self, coupling: Coupling | None, share: float) -> tuple[np.ndarray, float]:
         """Also divides the amplitudes by their mean, and returns what each kernel must take over.

@@ -6,22 +6,32 @@ a level for a trace, where they add. Each log likelihood is divided by the `disp
 
 import copy
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
 from scipy.special import ndtr
 
-from respona.spikes import amplitudes, loops
+from respona.spikes import amplitudes, loops, sweeps
 from respona.spikes.amplitudes import Belief
 from respona.spikes.grid import GRID
-from respona.spikes.loops import SPREADS
-from respona.spikes.timeline import Timeline
+from respona.spikes.sweeps import SPREADS
+from respona.spikes.timeline import Sums, Timeline
+from respona.vectors import aligned, padded
 
 HIGHEST_LOG_GAIN = 30.0
 LEVELS = (0.025, 0.975)
 TRACE_PASSES = 8  # a clean trace ties overlapping amplitudes tightly
+
+
+@dataclass(frozen=True)
+class Base:
+    """The drive without events."""
+
+    by_block: np.ndarray
+    of_terms: np.ndarray | None = None  # (segments,)
 
 
 @dataclass(frozen=True)
@@ -31,9 +41,22 @@ class Sweep:
     belief: Belief
     cavity: np.ndarray  # (events, grid) each event's likelihood, with the other events integrated out
     slope: np.ndarray  # (events, lags) how the log rate, or the trace, follows the kernel's value
-    score: np.ndarray  # (events, lags) each cell's part of the gradient by that value
-    residuals: np.ndarray  # (segments,) the gradient by a constant
-    weights: np.ndarray  # (segments,) the information on it
+    score: np.ndarray  # (blocks, kernels * lags) each block's part of the gradient by those values
+    shared: np.ndarray  # (blocks, kernels * lags) their cross information with its baseline
+    residuals: Callable[[], np.ndarray]  # (segments,) the gradient by a constant, which few steps need so finely
+    block_residuals: np.ndarray
+    weights: Sums  # the information on a constant
+
+    def restricted_to(self, blocks: np.ndarray) -> "Sweep":
+        segments = self.weights.timeline.spread_blocks(blocks)
+        return replace(
+            self,
+            score=self.score * blocks[:, None],
+            shared=self.shared * blocks[:, None],
+            residuals=lambda: self.residuals() * segments,
+            block_residuals=self.block_residuals * blocks,
+            weights=Sums(self.weights.timeline, self.weights.by_segment * segments),
+        )
 
 
 class Noise(ABC):
@@ -49,24 +72,31 @@ class Noise(ABC):
     def changed(self, **attributes: object) -> Self:
         other = copy.copy(self)
         vars(other).update(attributes)
-        if "totals" in attributes:
-            vars(other).pop("cell_totals", None)
+        if attributes.keys() & {"totals", "timeline"}:
+            vars(other).pop("_counts", None)
         return other
 
-    def restricted_to(self, segments: np.ndarray) -> Self:
+    def restricted_to(self, blocks: np.ndarray) -> Self:
+        segments = self.timeline.spread_blocks(blocks)
         return self.changed(totals=self.totals * segments, exposure=self.exposure * segments)
 
-    @cached_property
-    def cell_totals(self) -> np.ndarray:
-        return self.timeline.sum_cells(self.totals)
+    def dispersions_at(self, drive: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+        """The variance about this drive over the model's own, in pieces of observed time about so long."""
+        ends = self.timeline.piece_ends(seconds.min())
+        before = self._residuals_before(self.mean(drive), ends)
+        joined = np.maximum(np.rint(seconds / max(seconds.min(), ends[1])), 1).astype(int)
+        squares = {count: (np.diff(before[:-1:count], append=before[-1]) ** 2).sum() for count in set(joined)}
+        return np.array([squares[count] for count in joined]) / self.variance(drive)
 
     def dispersion_at(self, drive: np.ndarray, seconds: float) -> float:
-        """The variance about this drive over the model's own, in pieces of observed time so long."""
-        residuals = self._residuals_in_pieces(self.mean(drive), seconds)
-        return float(residuals @ residuals / (self.moments(drive)[1].sum() * self.dispersion))
+        return float(self.dispersions_at(drive, np.array([seconds]))[0])
 
     def mean(self, drive: np.ndarray) -> np.ndarray:
         return drive
+
+    def spread(self, base: Base) -> np.ndarray:
+        drive = self.timeline.spread_blocks(base.by_block)
+        return drive if base.of_terms is None else self.combine(drive, base.of_terms)
 
     @abstractmethod
     def lift(self, linear: np.ndarray) -> np.ndarray:
@@ -76,8 +106,16 @@ class Noise(ABC):
     def first_level(self) -> float: ...
 
     @abstractmethod
-    def driven(self, base: np.ndarray, kernels: np.ndarray, belief: Belief) -> np.ndarray:
+    def driven(self, base: Base, kernels: np.ndarray, belief: Belief) -> np.ndarray:
         """The drive once events with these amplitudes act on `base`."""
+
+    @abstractmethod
+    def by_block(self, response: np.ndarray | None) -> Self | None:
+        """With a segment for each block, if that says all of a baseline beside this part of the drive."""
+
+    @abstractmethod
+    def variance(self, drive: np.ndarray) -> float:
+        """Of the grand total, at a dispersion of one."""
 
     @abstractmethod
     def moments(self, drive: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -85,7 +123,7 @@ class Noise(ABC):
 
     @abstractmethod
     def sweep(
-        self, base: np.ndarray, kernels: np.ndarray, prior: np.ndarray, belief: Belief, sharpness: np.ndarray
+        self, base: Base, kernels: np.ndarray, prior: np.ndarray, belief: Belief, sharpness: np.ndarray
     ) -> Sweep: ...
 
     @abstractmethod
@@ -97,14 +135,15 @@ class Noise(ABC):
 
     @abstractmethod
     def misfit(self, drive: np.ndarray, segments: np.ndarray) -> float:
-        """In the segments marked true, up to a constant: nats for spikes, squared error for a trace."""
+        """Of a drive on these segments, up to a constant: nats for spikes, squared error for a trace."""
 
     @abstractmethod
-    def gain_unit(self) -> float:
-        """What a fall in misfit is divided by, to give bits per spike or the share of variance explained."""
+    def gain_units(self) -> np.ndarray:
+        """By block, what a fall in misfit is divided by, to give bits per spike or the share of variance explained."""
 
     @abstractmethod
-    def _residuals_in_pieces(self, means: np.ndarray, seconds: float) -> np.ndarray: ...
+    def _residuals_before(self, means: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """Their running sum at these moments of the timeline's clock."""
 
     def _thresholds(self, means: np.ndarray) -> np.ndarray:
         """An event counts as answered above a third of its kernel's mean amplitude."""
@@ -119,7 +158,16 @@ class Spikes(Noise):
 
     def __init__(self, timeline: Timeline, times: np.ndarray, slot: float = 0.0) -> None:
         super().__init__(timeline, times, timeline.count(times), timeline.exposure)
-        self.slot = slot
+        self.slot, self._on_clock = slot, timeline.on_clock(times)
+
+    @cached_property
+    def _counts(self) -> tuple[Sums, np.ndarray]:
+        sums = Sums(self.timeline, self.totals)
+        return sums, padded(sums.by_cell)
+
+    @property
+    def block_counts(self) -> np.ndarray:
+        return self._counts[0].by_block
 
     def lift(self, linear: np.ndarray) -> np.ndarray:
         return np.exp(linear)
@@ -130,30 +178,52 @@ class Spikes(Noise):
     def first_level(self) -> float:
         return np.log(self.totals.sum() / self.exposure.sum())
 
-    def driven(self, base: np.ndarray, kernels: np.ndarray, belief: Belief) -> np.ndarray:
-        return loops.apply_gains(self.timeline.cuts, self._gains(boosts(kernels), belief), base)
+    def driven(self, base: Base, kernels: np.ndarray, belief: Belief) -> np.ndarray:
+        return self._rates(base, _tables(kernels)[1], belief)[0]
+
+    def by_block(self, response: np.ndarray | None) -> Self | None:
+        if self.slot:
+            return None
+        exposure = self.timeline.sum_blocks(self.exposure, response)
+        return self.changed(timeline=self.timeline.of_blocks, totals=self.block_counts, exposure=exposure)
+
+    def variance(self, drive: np.ndarray) -> float:
+        return self.exposure @ (drive / (1 + drive * self.slot) ** 2 if self.slot else drive)
 
     def moments(self, drive: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         expected = self.exposure * self.mean(drive) * (1 / self.dispersion)
-        return self.totals * (1 / self.dispersion) - expected, expected / (
-            1 + drive * self.slot
-        ) if self.slot else expected
+        weights = expected / (1 + drive * self.slot) if self.slot else expected
+        return self.totals * (1 / self.dispersion) - expected, weights
 
-    def sweep(
-        self, base: np.ndarray, kernels: np.ndarray, prior: np.ndarray, belief: Belief, sharpness: np.ndarray
-    ) -> Sweep:
-        timeline, boost, counts = self.timeline, boosts(kernels), self.cell_totals / self.dispersion
-        gain = self._gains(boost, belief)
-        expected = loops.apply_gains(timeline.cuts, gain, base)
+    def sweep(self, base: Base, kernels: np.ndarray, prior: np.ndarray, belief: Belief, sharpness: np.ndarray) -> Sweep:
+        timeline, (boost, by_point) = self.timeline, _tables(kernels)
+        rates, gain = self._rates(base, by_point, belief)
         # The binomial's log(1 + odds) lies under its tangent, which leaves a Poisson with less exposure.
-        free = 1 / (1 + expected * self.slot) if self.slot else 1.0
-        expected *= self.exposure * (free / self.dispersion)
-        posterior, cavity, slope = loops.sweep_spikes(
-            timeline.cuts, timeline.kernel_of, counts, kernels, boost, prior, sharpness, expected, gain
+        free = 1 / (1 + rates * self.slot) if self.slot else None
+        posterior, cavity, slope, running = sweeps.sweep_spikes(
+            timeline.cuts, timeline.kernel_of, timeline.longest, self._counts[1],
+            self.exposure if free is None else self.exposure * free, 1 / self.dispersion, padded(kernels), boost,
+            by_point, prior, sharpness, gain, rates,
+        )  # fmt: skip
+        belief, slope, expected = Belief.of(posterior), slope.reshape(len(prior), -1), Sums(timeline, rates, running)
+        counts, due = self._counts[0], expected.by_value(slope, len(kernels))
+        weights = expected if free is None else Sums(timeline, rates * free)
+        return Sweep(
+            belief,
+            cavity,
+            slope,
+            score=counts.by_value(belief.means, len(kernels)) / self.dispersion - due,
+            shared=due if free is None else weights.by_value(slope, len(kernels)),
+            residuals=lambda: self.totals / self.dispersion - rates,
+            block_residuals=counts.by_block / self.dispersion - expected.by_block,
+            weights=weights,
         )
-        belief = Belief.of(posterior)
-        score = counts * belief.means[:, None] - timeline.sum_cells(expected) * slope
-        return Sweep(belief, cavity, slope, score, self.totals / self.dispersion - expected, expected * free)
+
+    def _rates(self, base: Base, by_point: np.ndarray, belief: Belief) -> tuple[np.ndarray, np.ndarray]:
+        """With each cell's gain."""
+        gain = amplitudes.each_by_its_kernel(belief.probabilities, by_point, self.timeline.kernel_of)
+        rates = loops.apply_gains(self.timeline.cuts, gain, self.timeline.block_cuts, base.by_block)
+        return rates if base.of_terms is None else rates * base.of_terms, gain
 
     def with_learned_dispersion(self, drive: np.ndarray, seconds: float) -> Self:
         """So that a burst does not count as many witnesses."""
@@ -167,25 +237,31 @@ class Spikes(Noise):
         return np.column_stack([means, *ends, amplitudes.share_above(posterior, self._thresholds(means))])
 
     def misfit(self, drive: np.ndarray, segments: np.ndarray) -> float:
-        drive = drive[segments]
         due = np.log1p(drive * self.slot) / self.slot if self.slot else drive
         return float(self.exposure[segments] @ due - self.totals[segments] @ np.log(drive))
 
-    def gain_unit(self) -> float:
-        return self.totals.sum() * np.log(2)
+    def gain_units(self) -> np.ndarray:
+        return self.block_counts * np.log(2)
 
-    def _gains(self, boost: np.ndarray, belief: Belief) -> np.ndarray:
-        return amplitudes.each_by_its_kernel(belief.probabilities, boost.transpose(0, 2, 1), self.timeline.kernel_of)
-
-    def _residuals_in_pieces(self, means: np.ndarray, seconds: float) -> np.ndarray:
-        ends = self.timeline.piece_ends(seconds)
+    def _residuals_before(self, means: np.ndarray, ends: np.ndarray) -> np.ndarray:
         due = np.interp(ends, self.timeline.clock, loops.running_sum(self.exposure * means))
-        return np.diff(np.searchsorted(self.timeline.on_clock(self.times), ends) - due)
+        return _sums_before(ends, self._on_clock) - due
+
+
+def _sums_before(ends: np.ndarray, moments: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
+    """The values' sum, or else the count of the moments, before each of the evenly spaced `ends`."""
+    return np.cumsum(np.bincount((moments / ends[1]).astype(int).clip(max=len(ends) - 2) + 1, values, len(ends)))
 
 
 def boosts(kernels: np.ndarray) -> np.ndarray:
     """(kernels, lags, grid) factors on the rate."""
     return np.exp(np.clip(kernels[..., None] * GRID, -HIGHEST_LOG_GAIN / 2, HIGHEST_LOG_GAIN)).astype(np.float32)
+
+
+def _tables(kernels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The boosts with their lags padded, and the same as (kernels, grid, lags)."""
+    boost = aligned(boosts(padded(kernels)))
+    return boost, aligned(boost.transpose(0, 2, 1))
 
 
 class Trace(Noise):
@@ -204,26 +280,42 @@ class Trace(Noise):
     def first_level(self) -> float:
         return self.totals.sum() / self.exposure.sum()
 
-    def driven(self, base: np.ndarray, kernels: np.ndarray, belief: Belief) -> np.ndarray:
-        return base + self.timeline.spread_cells(belief.means[:, None] * kernels[self.timeline.kernel_of])
+    def driven(self, base: Base, kernels: np.ndarray, belief: Belief) -> np.ndarray:
+        return self.spread(base) + self.timeline.spread_cells(belief.means[:, None] * kernels[self.timeline.kernel_of])
+
+    def by_block(self, response: np.ndarray | None) -> Self:
+        totals, exposure = (self.timeline.sum_blocks(part) for part in (self.totals, self.exposure))
+        explained = 0 if response is None else self.timeline.sum_blocks(self.exposure, response)
+        return self.changed(timeline=self.timeline.of_blocks, totals=totals - explained, exposure=exposure)
+
+    def variance(self, drive: np.ndarray) -> float:
+        return self.exposure.sum()
 
     def moments(self, drive: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return (self.totals - self.exposure * drive) / self.dispersion, self.exposure / self.dispersion
 
-    def sweep(
-        self, base: np.ndarray, kernels: np.ndarray, prior: np.ndarray, belief: Belief, sharpness: np.ndarray
-    ) -> Sweep:
+    def sweep(self, base: Base, kernels: np.ndarray, prior: np.ndarray, belief: Belief, sharpness: np.ndarray) -> Sweep:
         timeline, means = self.timeline, belief.means.copy()
-        residuals, weights = self.moments(self.driven(base, kernels, belief))
-        posterior, variances = loops.sweep_trace(
-            timeline.cuts, timeline.kernel_of, kernels, prior, weights, residuals, means, TRACE_PASSES
-        )
-        own = kernels[timeline.kernel_of]
-        score = timeline.sum_cells(residuals) * means[:, None] - timeline.sum_cells(weights) * own * variances[:, None]
-        cavity, _, _ = self._mixture(own, means, residuals, weights, sharpness)
-        slope = np.repeat(means[:, None], kernels.shape[1], axis=1)
+        residuals, by_segment = self.moments(self.driven(base, kernels, belief))
+        weights, own = Sums(timeline, by_segment), kernels[timeline.kernel_of]
+        curvatures = (weights.by_cell * own**2).sum(axis=1)
+        posterior, variances = sweeps.sweep_trace(
+            timeline.cuts, timeline.kernel_of, timeline.longest, kernels, prior, by_segment, curvatures, residuals,
+            means, TRACE_PASSES,
+        )  # fmt: skip
+        score = Sums(timeline, residuals).by_value(means, len(kernels))
+        score -= weights.by_value(variances, len(kernels)) * kernels.ravel()
+        cavity = self._mixture(own, means, residuals, weights, sharpness)[0].clip(min=1e-20).astype(np.float32)
+        slope, shared = timeline.in_each_cell(means), weights.by_value(means, len(kernels))
         return Sweep(
-            Belief(posterior, means), cavity.clip(min=1e-20).astype(np.float32), slope, score, residuals, weights
+            Belief(posterior, means),
+            cavity,
+            slope,
+            score,
+            shared,
+            lambda: residuals,
+            timeline.sum_blocks(residuals),
+            weights,
         )
 
     def with_learned_dispersion(self, drive: np.ndarray, seconds: float) -> Self:
@@ -233,7 +325,7 @@ class Trace(Noise):
 
     def summarise(self, sweep: Sweep, kernels: np.ndarray, prior: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
         own = kernels[self.timeline.kernel_of]
-        weights, centres, spreads = self._mixture(own, sweep.belief.means, sweep.residuals, sweep.weights, sharpness)
+        weights, centres, spreads = self._mixture(own, sweep.belief.means, sweep.residuals(), sweep.weights, sharpness)
         weights *= prior
         weights /= weights.sum(axis=1, keepdims=True)
 
@@ -249,21 +341,20 @@ class Trace(Noise):
         return np.column_stack([means, *ends, 1 - below(self._thresholds(means))])
 
     def misfit(self, drive: np.ndarray, segments: np.ndarray) -> float:
-        return float(((self.exposure * drive - 2 * self.totals) * drive)[segments].sum())
+        return float((self.exposure[segments] * drive - 2 * self.totals[segments]) @ drive)
 
-    def gain_unit(self) -> float:
-        return self.exposure.sum()
+    def gain_units(self) -> np.ndarray:
+        return self.timeline.sum_blocks(self.exposure)
 
     def _mixture(
-        self, own: np.ndarray, means: np.ndarray, residuals: np.ndarray, weights: np.ndarray, sharpness: np.ndarray
+        self, own: np.ndarray, means: np.ndarray, residuals: np.ndarray, weights: Sums, sharpness: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """In the cavity, each grid point's likelihood, and the centre and spread that its normal takes on."""
-        curvature = (sharpness * (self.timeline.sum_cells(weights) * own**2).sum(axis=1))[:, None]
+        curvature = (sharpness * (weights.by_cell * own**2).sum(axis=1))[:, None]
         linear = (self.timeline.sum_cells(residuals) * own).sum(axis=1, keepdims=True) + curvature * means[:, None]
-        log_likelihood, centres, shrink = loops.normal_point.py_func(GRID, SPREADS, linear, curvature)  # type: ignore[attr-defined]
+        log_likelihood, centres, shrink = sweeps.normal_point.py_func(GRID, SPREADS, linear, curvature)  # type: ignore[attr-defined]
         likelihood = np.exp(log_likelihood - log_likelihood.max(axis=1, keepdims=True)) * np.sqrt(shrink)
         return likelihood, centres, SPREADS * np.sqrt(shrink)
 
-    def _residuals_in_pieces(self, means: np.ndarray, seconds: float) -> np.ndarray:
-        pieces = np.searchsorted(self.timeline.piece_ends(seconds), self.timeline.on_clock(self.times), side="right")
-        return np.bincount(pieces, self.values - means[self.segments])
+    def _residuals_before(self, means: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        return _sums_before(ends, self.timeline.on_clock(self.times), self.values - means[self.segments])

@@ -14,13 +14,18 @@ SHORTEST_GAP, GAP_SHARE = 0.5, 0.1  # seconds, and the share of the time that su
 _REMEDY = "Are they on different clocks, or in different units? Give all on one clock; see also --event-unit"
 
 
+class NothingSeen(UserError):
+    """These units' observed time lacks the events, or spikes. Other units' may not."""
+
+
 def observed_time(recording: Recording, windows: np.ndarray | None, block: float) -> tuple[np.ndarray, np.ndarray]:
     """The observed stretches, and the trials left out, each as (count, 2) starts and stops."""
     span, trials = np.array([recording.span]), recording.trials
     if recording.events is not None and windows is not None:
-        _check_clocks(recording, recording.events.times, windows)
+        # Where units state their observed time, the clocks were checked on all of them together.
+        (_check_some_event if recording.observed else _check_clocks)(recording, recording.events.times, windows)
     elif not touches(np.add(span, (0, 1e-6)) if trials is None else trials, span).any():
-        raise UserError(
+        raise NothingSeen(
             f"No trial, and no time, falls within the spikes' {span[0, 0]:g} to {span[0, 1]:g} s. {_REMEDY}."
         )
     if trials is not None:
@@ -79,26 +84,37 @@ def by_observed_time(recording: Recording, window: tuple[float, float]) -> list[
     return parts or [recording]
 
 
-def _check_clocks(recording: Recording, times: np.ndarray, windows: np.ndarray) -> None:
+def _check_some_event(recording: Recording, times: np.ndarray, windows: np.ndarray) -> None:
     (first, last), trials = recording.span, recording.trials
-    events = f"(events: {times.min():g} to {times.max():g} s)"
-    data = "spikes" if recording.traces is None else "samples"
-    among_spikes = touches(windows, np.array([[first, last]]))
-    if not among_spikes.any() or (trials is None and last - first < 0.001):
-        raise UserError(f"No event falls within the {data}' {first:g} to {last:g} s {events}. {_REMEDY}.")
+    if not touches(windows, np.array([[first, last]])).any() or (trials is None and last - first < 0.001):
+        raise NothingSeen(f"No event falls within {_extents(recording, times)}. {_REMEDY}.")
+    if trials is not None and not touches(windows, trials).any():
+        raise NothingSeen(
+            f"No event falls within the trials' {trials.min():g} to {trials.max():g} s {_of_events(times)}. {_REMEDY}."
+        )
+
+
+def _check_clocks(recording: Recording, times: np.ndarray, windows: np.ndarray) -> None:
+    _check_some_event(recording, times, windows)
+    (first, last), trials = recording.span, recording.trials
     if len(times) >= 10 and np.ptp(times) < 0.002 * (last - first) and np.median(np.diff(np.sort(times))) < 0.02:
-        raise UserError(f"The events crowd into a moment of the {data}' {first:g} to {last:g} s {events}. {_REMEDY}.")
-    wanted = np.ones(len(times), bool) if trials is None else touches(windows, trials)
-    if trials is not None and not wanted.any():
-        raise UserError(
-            f"No event falls within the trials' {trials.min():g} to {trials.max():g} s {events}. {_REMEDY}."
-        )
+        raise UserError(f"The events crowd into a moment of {_extents(recording, times)}. {_REMEDY}.")
+    among_spikes = touches(windows if trials is None else windows[touches(windows, trials)], np.array([[first, last]]))
     # A few spikes say little of when the recording ran.
-    if among_spikes[wanted].mean() < 0.5 and sum(map(len, recording.spikes.values())) >= 100:
+    if among_spikes.mean() < 0.5 and sum(map(len, recording.spikes.values())) >= 100:
         raise UserError(
-            f"Only {among_spikes[wanted].sum():,} of {wanted.sum():,} events fall within the {data}' {first:g} to "
-            f"{last:g} s {events}. {_REMEDY}; or, to fit a part, give trials that cover just the recorded time."
+            f"Only {among_spikes.sum():,} of {len(among_spikes):,} events fall within {_extents(recording, times)}. "
+            f"{_REMEDY}; or, to fit a part, give trials that cover just the recorded time."
         )
+
+
+def _extents(recording: Recording, times: np.ndarray) -> str:
+    data, (first, last) = "spikes" if recording.traces is None else "samples", recording.span
+    return f"the {data}' {first:g} to {last:g} s {_of_events(times)}"
+
+
+def _of_events(times: np.ndarray) -> str:
+    return f"(events: {times.min():g} to {times.max():g} s)"
 
 
 def _check_no_shared_gaps(recording: Recording, windows: np.ndarray, start: float, stop: float) -> None:

@@ -36,8 +36,7 @@ class PooledResult(Units):
             raise AttributeError(f"A result of several parts has no {name!r}. See each of its `parts`.")
         values = [getattr(part, name) for part in self.parts]
         if name in TABLES:
-            named = (table.assign(recording=part.recording) for table, part in zip(values, self.parts, strict=True))
-            return pd.concat(named if self.parts[0].recording else values, ignore_index=True)
+            return pd.concat(map(with_recording, values, self.parts), ignore_index=True)
         return list(chain(*values)) if name in _LISTS else np.concatenate(values)
 
     @cached_property
@@ -66,6 +65,10 @@ class PooledResult(Units):
 
 
 AnyResult = SpikeResult | PooledResult
+
+
+def with_recording(table: pd.DataFrame, part: SpikeResult) -> pd.DataFrame:
+    return table.assign(recording=part.recording) if part.recording else table
 
 
 def joined(parts: Sequence[SpikeResult]) -> AnyResult:

@@ -14,7 +14,7 @@ from respona.spikes.effects import mean_factors
 from respona.spikes.events import Events
 from respona.spikes.noise import HIGHEST_LOG_GAIN
 from respona.spikes.sampled import parse_cycles
-from respona.spikes.timeline import ticks
+from respona.spikes.timeline import cell_edges, ticks
 
 if TYPE_CHECKING:
     from respona.spikes.result import SpikeResult
@@ -111,8 +111,8 @@ def _rates(
     cycles: np.ndarray | None,
 ) -> np.ndarray:
     order, linear = np.argsort(times), np.empty(len(times))
-    edges = result.settings.window[0] + result.settings.bin * np.arange(changes.shape[1] + 1)
-    cuts = np.searchsorted(ticks(times[order]), ticks(onsets)[:, None] + ticks(edges))
+    edges = cell_edges(onsets, result.settings.window[0], result.settings.bin, changes.shape[1])
+    cuts = np.searchsorted(ticks(times[order]), edges)
     steps = np.diff(changes, axis=1, prepend=0, append=0)
     linear[order] = np.cumsum(np.bincount(cuts.ravel(), steps.ravel(), len(times) + 1))[:-1]
     if cycles is not None:  # the baseline is already the mean over the cycle

@@ -1,5 +1,6 @@
 """A spike result as the tables that users read. Only `units` has rows for units that were not fitted."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import special
 from respona.spikes import population, terms
 from respona.spikes.features import features
 from respona.spikes.uncertainty import Z_95
+from respona.tables import ROWS_AT_ONCE
 
 if TYPE_CHECKING:
     from respona.spikes.result import SpikeResult
@@ -63,14 +65,22 @@ def responses(result: "SpikeResult") -> pd.DataFrame:
     return table.assign(**{name: _flags(table[name], table["p_value"].isna()) for name in ("responsive", "distinct")})
 
 
-def amplitudes(result: "SpikeResult") -> pd.DataFrame:
+def amplitudes(result: "SpikeResult", chosen: np.ndarray | None = None) -> pd.DataFrame:
     values = _intervals("amplitude", result.amplitude_values) | {"p_response": result.p_response}
     if not result.events_were_found:
         names = _text(result.kernel_names)[result.event_kernels]
-        return _by_unit(result, {"kernel": names, "event": result.event_rows, "time": result.event_times}, values)
+        columns = {"kernel": names, "event": result.event_rows, "time": result.event_times}
+        return _by_unit(result, columns, values, chosen)
     longest = result.found_times.shape[1]
     columns = {"kernel": _text(result.kernel_names).repeat(longest), "event": np.full(longest, np.nan)}
-    return _by_unit(result, columns, {"time": result.found_times} | values).dropna(subset="time", ignore_index=True)
+    table = _by_unit(result, columns, {"time": result.found_times} | values, chosen)
+    return table.dropna(subset="time", ignore_index=True)
+
+
+def amplitudes_in_pieces(result: "SpikeResult") -> Iterator[pd.DataFrame]:
+    """The whole table takes several times the memory of the result."""
+    pieces = np.array_split(result.fitted, result.p_response.size // ROWS_AT_ONCE + 1)
+    return (amplitudes(result, chosen) for chosen in pieces)
 
 
 def effects(result: "SpikeResult") -> pd.DataFrame:
@@ -127,9 +137,14 @@ def _intervals(name: str, values: np.ndarray) -> dict[str, np.ndarray]:
     return dict(zip((name, "low", "high"), np.moveaxis(values, -1, 0), strict=True))
 
 
-def _by_unit(result: "SpikeResult", columns: dict[str, np.ndarray], values: dict[str, np.ndarray]) -> pd.DataFrame:
-    """`columns` are the same for every unit, and `values` have an axis for the units."""
-    fitted = result.fitted
+def _by_unit(
+    result: "SpikeResult",
+    columns: dict[str, np.ndarray],
+    values: dict[str, np.ndarray],
+    chosen: np.ndarray | None = None,
+) -> pd.DataFrame:
+    """`columns` are the same for every unit, and `values` have an axis for the units. By default of all fitted."""
+    fitted = result.fitted if chosen is None else chosen
     return pd.DataFrame({
         "unit": _text(result.unit_names)[fitted].repeat(len(next(iter(columns.values())))),
         **{name: np.tile(each, len(fitted)) for name, each in columns.items()},

@@ -39,6 +39,7 @@ def with_shapes(free: UnitFit, kernels: np.ndarray) -> UnitFit:
     precisions = along * SIZE_PRECISION + (np.eye(shapes.shape[1]) - along) * 1e8
     fit.kernel_priors = FixedShapes(priors.smoother, precisions, priors.of_spikes, shapes)
     fit.kernels = sizes_of(shapes, free.linear, free.information)[:, None] * shapes
+    fit.sweep_events()
     return fit
 
 

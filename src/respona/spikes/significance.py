@@ -12,6 +12,7 @@ from scipy import special
 from respona.spikes.background import Background, Information, Terms
 from respona.spikes.inference import UnitFit
 from respona.spikes.noise import Noise, Spikes
+from respona.spikes.timeline import Sums
 
 FALSE_DISCOVERIES = 0.05
 
@@ -35,7 +36,7 @@ def p_values(fit: UnitFit) -> tuple[float, np.ndarray]:
     )
     overall = _simes(np.array([overall, _simes(_box_p(noise, boxes, *pooled, 0, dispersions))]))
 
-    drive = noise.driven(fit.background.drive(noise), fit.kernels, fit.typical())
+    drive = noise.driven(fit.background.base(noise), fit.kernels, fit.typical())
     score, information, dispersions = _linearise(noise, fit.background, drive, fit.kernels.shape, seconds)
     usual = np.median(dispersions)
     marginals = fit.kernel_priors.marginals((score + information @ fit.kernels.ravel()) / usual, information / usual)
@@ -72,14 +73,16 @@ def _linearise(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The kernels' score and information about this drive, and the dispersion at each of these time scales."""
     timeline = noise.timeline
-    by_scale = {scale: noise.dispersion_at(drive, scale) for scale in np.unique(seconds)}
-    dispersions = np.array([max(by_scale[scale], noise.least_dispersion) for scale in seconds])
+    dispersions = noise.dispersions_at(drive, seconds).clip(min=noise.least_dispersion)
     # The baseline's prior must meet the data at their true weight.
     usual = np.median(dispersions)
     residuals, weights = noise.changed(dispersion=usual).moments(drive)
-    information = Information.of(timeline, background.terms, weights, np.ones((len(timeline.cuts), shape[1])), shape[0])
-    score = timeline.sum_kernels(timeline.sum_cells(residuals), shape[0])
-    score, own, _ = background.eliminate(timeline, residuals, weights, score, information)
+    ones, terms = np.ones(len(timeline.cuts)), background.terms
+    score, own, _ = background.eliminate(
+        terms.joined(Sums(timeline, residuals).by_value(ones, shape[0]).sum(axis=0), residuals),
+        timeline.sum_blocks(residuals),
+        Information.at_sizes(terms, Sums(timeline, weights), ones, shape[0]),
+    )
     return score * usual, own * usual, dispersions
 
 

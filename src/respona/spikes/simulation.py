@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from respona.compiled import compiled
 from respona.errors import UserError
 from respona.settings import Progress, no_progress
 from respona.spikes.breathing import phase_at
@@ -126,14 +127,15 @@ def simulate(settings: SimulationSettings, events: pd.DataFrame | None = None) -
     signals: list[Any] = []
     for unit in range(settings.units):
         log_rate = rng.normal(np.log(rng.uniform(*settings.baseline)), 0.15, periods).repeat(length)
-        for onset, sizes in zip(onsets, amplitudes[unit].T, strict=True):
-            log_rate[onset : onset + len(LAGS)] += sizes @ kernels[unit]
+        for sizes, kernel in zip(amplitudes[unit], kernels[unit], strict=True):
+            _add_responses(log_rate, onsets, sizes, kernel)
         if settings.breathing:
             log_rate += settings.breathing * np.cos(phases - rng.uniform(0, 2 * np.pi))
         if settings.noise == "gaussian":
             signals.append(rng.normal(log_rate[:: round(SAMPLE / STEP)]))
         else:
-            steps = np.arange(len(log_rate)).repeat(rng.poisson(np.exp(log_rate.clip(max=np.log(HIGHEST_RATE))) * STEP))
+            counts = rng.poisson(np.exp(log_rate.clip(max=np.log(HIGHEST_RATE))) * STEP)
+            steps = (steps := np.flatnonzero(counts)).repeat(counts[steps])
             signals.append(
                 pd.DataFrame({"unit": unit, "time": (origin + (steps + rng.random(len(steps))) * STEP).round(5)})
             )
@@ -190,3 +192,10 @@ def _kernels(unit: int, components: int, rng: np.random.Generator) -> np.ndarray
         "unresponsive": np.zeros_like(LAGS),
     }
     return size * shapes[kind][None]
+
+
+@compiled
+def _add_responses(log_rate: np.ndarray, onsets: np.ndarray, sizes: np.ndarray, kernel: np.ndarray) -> None:
+    for event, onset in enumerate(onsets):
+        for lag in range(min(len(kernel), len(log_rate) - onset)):
+            log_rate[np.uintp(onset + lag)] += sizes[event] * kernel[lag]

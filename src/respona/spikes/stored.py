@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from respona.spikes.covariates import Covariate
-from respona.spikes.pooled import AnyResult, joined
+from respona.spikes.pooled import AnyResult, joined, with_recording
 from respona.spikes.result import TABLES, SpikeResult
+from respona.spikes.result_tables import amplitudes_in_pieces
 from respona.spikes.settings import SpikeSettings
 from respona.storage import Stored, prefixed, under
 
@@ -41,8 +42,9 @@ def to_stored(result: AnyResult) -> Stored:
         "history": settings.history,
         "phases": len(parts[0].cycles),
     }
-    tables = [name for name in TABLES if optional.get(name, True)]
-    return Stored(manifest, model, data, {f"{name}.csv": getattr(result, name) for name in tables})
+    tables = {name: getattr(result, name) for name in TABLES if optional.get(name, name != "amplitudes")}
+    tables["amplitudes"] = (with_recording(piece, part) for part in parts for piece in amplitudes_in_pieces(part))
+    return Stored(manifest, model, data, {f"{name}.csv": table for name, table in tables.items()})
 
 
 def from_stored(stored: Stored) -> AnyResult:

@@ -20,9 +20,11 @@ class Errors:
 
 def errors(fit: UnitFit) -> Errors:
     timeline, terms, sweep, coupling = fit.timeline, fit.background.terms, fit.sweep, fit.coupling()
-    plain = Information.of(timeline, terms, sweep.weights, sweep.slope, len(fit.kernels))
+    plain = Information.of(terms, sweep.weights, sweep.slope, sweep.shared)
     own = fit.kernels[timeline.kernel_of]
-    with_terms = [(timeline.sum_cells(sweep.weights * column) * own).sum(axis=1) for column in terms.columns.T]
+    with_terms = [
+        (timeline.sum_cells(column) * own).sum(axis=1) for column in terms.columns.T * sweep.weights.by_segment
+    ]
     # An effect acts on the amplitudes alone, by pulling on their prior.
     slopes = np.empty((len(own), 0)) if fit.effects is None else fit.effects.slopes()
     pulls, first_effect = slopes / coupling.variances[:, None], len(plain.own)

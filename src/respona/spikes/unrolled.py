@@ -14,7 +14,6 @@ from torch import Tensor
 
 from respona.errors import UserError
 from respona.hardware import choose_device
-from respona.memory import keep_freed_memory
 from respona.spikes import components, held_out, methods, sampler, sharing
 from respona.spikes.background import Background
 from respona.spikes.discovery import EventFinder
@@ -53,7 +52,6 @@ class Trained:
 def fit(fitter: Fitter) -> methods.Fitted:
     settings, timeline, units = fitter.settings, fitter.design.timeline, len(fitter.names)
     device, known = choose_device(settings.device), fitter.recording.events is not None
-    keep_freed_memory()
     if known:
         timeline = timeline.with_components(settings.kernels)
     size = max(len(timeline.exposure), timeline.cuts.size * known)

@@ -10,6 +10,7 @@ TRUNK_PASS, TRUNK_CHOICE, READOUT_PASS = 1.5e-2, 5, {"gaussian": 2e-7, "factoriz
 
 def image_fit(settings: ImageSettings, neurons: int, images: int, pixels: int, scans: int) -> float:
     """For one of the fit's `scans`."""
+    from respona.images import trunk_choice
     from respona.images.recipes.base import affordable
     from respona.images.recipes.default import MEMBERS_TIMES_TRIALS, MOST_MEMBERS, usual_epochs
 
@@ -21,19 +22,16 @@ def image_fit(settings: ImageSettings, neurons: int, images: int, pixels: int, s
         affordable(MEMBERS_TIMES_TRIALS, MOST_MEMBERS, images * scans) if own and not settings.core else 1
     )
     core = CORE_PASS[settings.recipe] * min(1, pixels / USUAL_PIXELS) ** 0.7
+    choosing = 0.0
     if on_trunk:
-        core = (
-            3
-            * TRUNK_PASS
-            * ((settings.size or 112) / 112) ** 2
-            * (1 if settings.layer and settings.size else TRUNK_CHOICE)
-        )
+        members = trunk_choice.members(settings, images * scans)
+        core = 3 * TRUNK_PASS * ((settings.size or 112) / 112) ** 2
+        choosing = (TRUNK_CHOICE - 1) * (images + OTHER_TRIALS) * core / 3 * (not (settings.layer and settings.size))
     readout = 1e-4 + neurons * READOUT_PASS["factorized" if settings.readout == "factorized" else "gaussian"]
-    return 1 + members * (
-        epochs * (images + 30) * (core * learning + readout) + (images + OTHER_TRIALS) * (core / 3 + 3 * readout)
-    )
+    training = epochs * (images + 30) * (core * learning + readout)
+    return 1 + choosing + members * (training + (images + OTHER_TRIALS) * (core / 3 + 3 * readout))
 
 
 def spike_fit(settings: SpikeSettings, units: int, cells: int) -> float:
     """`cells` are the pieces into which the fit cuts the observed time."""
-    return 0.5 + units * (0.03 + 4e-6 * cells) * settings.kernels**2 * (3 if settings.method == "unrolled" else 1)
+    return 0.5 + units * (0.025 + 6e-7 * cells) * settings.kernels**2 * (3 if settings.method == "unrolled" else 1)

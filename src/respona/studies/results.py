@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +78,7 @@ class StudyResult:
         minutes = f"{self.seconds_left / self.workers / 60:,.1f} minutes, {self.workers} at a time"
         return text + f" The rest take roughly {minutes}." * (TO_DO in counts)
 
-    @property
+    @cached_property
     def summary(self) -> pd.DataFrame:
         """Each score's mean over the subset seeds, with Student's 95% interval, which one subset does not have."""
         chosen, rows = self.results[self.results["chosen"]], []

@@ -11,6 +11,7 @@ from pathlib import Path
 import filelock
 
 from respona import storage
+from respona.csv_output import write_table
 from respona.errors import UserError, about
 from respona.page.html import Section
 from respona.settings import Progress, no_progress
@@ -19,7 +20,6 @@ from respona.studies.fits import FEATURES, FITS, NOTES, Fit
 from respona.studies.planning import Planner
 from respona.studies.results import StudyResult, best_of
 from respona.studies.schema import Stage, Study, read_study
-from respona.tables import write_table
 from respona.workflows import runs
 
 MARK, FIGURES, MEIS = "respona-study.json", "figures", "meis-{}"

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from respona import storage
+from respona.csv_output import write_table
 from respona.images.result import ImageResult
 from respona.settings import Progress, no_progress
 from respona.spikes.pooled import AnyResult
-from respona.tables import write_table
 from respona.workflows import images, spikes
 
 DEFAULT_FOLDER = "respona-demo"

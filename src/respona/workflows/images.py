@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from respona import storage
+from respona.csv_output import write_table
 from respona.errors import UserError, about
 from respona.hardware import choose_device
 from respona.images import simulation, submission
@@ -23,7 +24,6 @@ from respona.images.settings import ImageSettings, MouseSettings
 from respona.images.stored import to_stored
 from respona.images.transfer import Source, read_source
 from respona.settings import Progress, no_progress
-from respona.tables import write_table
 from respona.workflows import runs
 
 

@@ -11,7 +11,7 @@ from respona.errors import UserError, about
 from respona.hardware import choose_device
 from respona.images.meis.choice import check_alike
 from respona.images.meis.gallery import gallery
-from respona.images.meis.result import GALLERY_VALUES, MeiResult, as_bytes, viewable
+from respona.images.meis.result import MeiResult, gallery_of
 from respona.images.meis.search import find_meis
 from respona.images.readers import read_stimuli
 from respona.images.result import ImageResult, ScanResult
@@ -77,7 +77,7 @@ def _scan_of(run: Any, scan: str | None, device: str) -> ScanResult:
 
 def stored_meis(run: Path, given: str | Path | None) -> dict[tuple[str, int], Picture]:
     """For the run's report: from the given folder, or from those inside the run that were made from it."""
-    pictures, model = {}, storage.file_hash(run / storage.MODEL)
+    pictures, model = dict[tuple[str, int], Picture](), storage.file_hash(run / storage.MODEL)
     for folder in [Path(given)] if given else sorted(file.parent for file in run.glob("*/meis.npy")):
         manifest = storage.read_manifest(folder)
         if manifest.get("family") != FAMILY or model not in [own["sha256"] for own in manifest["inputs"]["runs"]]:
@@ -85,7 +85,6 @@ def stored_meis(run: Path, given: str | Path | None) -> dict[tuple[str, int], Pi
                 raise UserError(f"{folder} holds no most exciting inputs of {run}. Give the --out of its `images mei`.")
             continue
         meis = arrays.load_array(folder / "meis.npy")
-        for row in manifest["found"][: max(1, GALLERY_VALUES // meis[0].size)]:
-            pixels, neuron = viewable(as_bytes(meis[row], manifest["black_and_white"])), manifest["neurons"][row]
-            pictures[manifest["scan"], neuron] = Picture.of(pixels, f"Neuron {neuron}")
+        found = gallery_of(meis, manifest["found"], manifest["neurons"], manifest["black_and_white"])
+        pictures |= {(manifest["scan"], neuron): picture for neuron, picture in found.items()}
     return pictures

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from respona import storage
+from respona.csv_output import write_table
 from respona.errors import UserError, about
 from respona.settings import Progress, no_progress
 from respona.spikes import readers, simulation
@@ -17,7 +18,6 @@ from respona.spikes.result import TABLES, SpikeResult
 from respona.spikes.settings import ReadSettings, SpikeSettings
 from respona.spikes.simulation_settings import SimulationSettings
 from respona.spikes.stored import to_stored
-from respona.tables import write_table
 from respona.workflows import runs
 
 Paths = str | Path | Sequence[str | Path]

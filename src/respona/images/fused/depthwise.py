@@ -10,7 +10,7 @@ from torch.autograd.function import once_differentiable
 
 from respona.compiled import compiled
 from respona.images.fused.bridge import empty_maps, is_fusable, memory, over_batch, pixels
-from respona.vectors import LANES, add_to, full, load, store
+from respona.vectors import LANES, add_to, aligned_zeros, full, load, store
 
 RUN = 5  # pixels summed at once: more would spill from the sixteen registers of AVX2
 
@@ -48,11 +48,7 @@ def _filtered(maps: Tensor, filters: Tensor) -> Tensor:
 
 @compiled
 def _aligned_zeros(rows: int, columns: int) -> np.ndarray:
-    """(rows, columns, LANES) on a cache line's edge, since a load that straddles two costs double."""
-    size = rows * columns * LANES
-    space = np.zeros(size + LANES, np.float32)
-    skip = -np.intp(space.ctypes.data) // 4 % LANES
-    return space[skip : skip + size].reshape(rows, columns, LANES)
+    return aligned_zeros(rows * columns * LANES).reshape(rows, columns, LANES)
 
 
 @compiled

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 import torch
 
 from respona.errors import UserError
 from respona.images.cores import blur
+from respona.images.metrics import images_answered
 from respona.images.result import ScanResult
 from respona.images.settings import MeiSettings
 from respona.status import OK
@@ -32,7 +32,7 @@ def statuses_of(scans: Sequence[ScanResult]) -> np.ndarray:
 def _evidence(scan: ScanResult) -> np.ndarray:
     """The correlation over all held-out images, in its standard errors under chance. Repeats are no more evidence."""
     correlations = np.stack([scan.validation_correlations, scan.test.neurons["correlation_to_average"]])
-    tested = pd.DataFrame(scan.test_responses).notna().groupby(scan.test_images).any().sum().to_numpy()
+    tested = images_answered(scan.test_responses, scan.test_images)
     images = np.stack([scan.validation_images, tested]) * np.isfinite(correlations)
     return np.nansum(correlations * images, axis=0) / np.sqrt(images.sum(axis=0).clip(min=1))
 

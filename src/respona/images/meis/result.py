@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from PIL import Image
 
+from respona.csv_output import write_table
 from respona.errors import UserError
 from respona.images.settings import MeiSettings
 from respona.page.html import Picture, Section
 from respona.status import OK
-from respona.tables import write_table
 
 if TYPE_CHECKING:
     from respona.page.figures import NotebookFigure
@@ -70,9 +70,7 @@ class MeiResult:
         return {name: as_bytes(own, self.monitor) for name, own in images.items()} | masks
 
     def gallery(self) -> list[Picture]:
-        """As many as a page has room for."""
-        rows, neurons = self.found[: max(1, GALLERY_VALUES // self.meis[0].size)], self.table["neuron"]
-        return [Picture.of(viewable(as_bytes(self.meis[row], self.monitor)), f"Neuron {neurons[row]}") for row in rows]
+        return list(gallery_of(self.meis, self.found, self.table["neuron"].tolist(), self.monitor).values())
 
     def plot(self, most: int = 50) -> "NotebookFigure":
         """The first neurons' images, side by side."""
@@ -89,6 +87,14 @@ class MeiResult:
             for name, picture in self.pictures(row).items():
                 for suffix, image in as_images(picture).items():
                     image.save(folder / "png" / f"{name}-neuron-{self.table['neuron'][row]}{suffix}.png")
+
+
+def gallery_of(meis: np.ndarray, rows: Any, neurons: list[int], monitor: tuple[float, float]) -> dict[int, Picture]:
+    """By neuron, as many of these rows as a page has room for."""
+    return {
+        neurons[row]: Picture.of(viewable(as_bytes(meis[row], monitor)), f"Neuron {neurons[row]}")
+        for row in rows[: max(1, GALLERY_VALUES // meis[0].size)]
+    }
 
 
 def as_bytes(image: np.ndarray, monitor: tuple[float, float]) -> np.ndarray:

@@ -63,9 +63,9 @@ def find_meis(
         if not moved.any():
             continue
         rows, some, meis = rows[moved], some[moved], meis[moved]
-        found = _described(meis, some, probe) | (
-            _controls(meis, some, probe, limit, settings) if settings.controls else {}
-        )
+        found = _described(meis, some, probe)
+        if settings.controls:
+            found |= _controls(meis, some, probe, limit, settings, found)
         for name, own in found.items():
             if own.ndim == 1:
                 columns.setdefault(name, np.full(len(neurons), np.nan))[rows.numpy()] = own.cpu()
@@ -138,18 +138,18 @@ def _masks(meis: Tensor) -> Tensor:
 
 
 def _controls(
-    meis: Tensor, neurons: Tensor, probe: Probe, limit: Constraint, settings: MeiSettings
+    meis: Tensor, neurons: Tensor, probe: Probe, limit: Constraint, settings: MeiSettings, found: dict[str, Tensor]
 ) -> dict[str, Tensor]:
     leis = _extremes(_objective(probe, -1), neurons, probe, limit, settings)
     gabors, waves = best_gabors(_objective(probe, 1), meis, neurons, limit)
-    blank = 0 if probe.networks[0].architecture.rectified else probe(meis * 0, neurons)  # signed responses have no zero
+    blank = 0 if probe.networks[0].architecture.rectified else found["blank_activation"]  # signed ones have no zero
     controls = {
         "leis": probe.images(leis),
         "masks": _masks(meis),
         "gabors": probe.images(gabors),
         "lei_activation": probe(leis, neurons),
-        "gabor_activation": probe(gabors, neurons),
-        "gabor_ratio": (probe(gabors, neurons) - blank) / (probe(meis, neurons) - blank),
+        "gabor_activation": (by_gabors := probe(gabors, neurons)),
+        "gabor_ratio": (by_gabors - blank) / (found["activation"] - blank),
         "gabor_orientation": (90 - torch.atan2(waves[:, 1], waves[:, 0]).rad2deg()) % 180,
         "gabor_frequency": waves.norm(dim=1),
     }

@@ -37,14 +37,12 @@ def read_activity(path: Path, series: str | None) -> Activity:
 
 
 def suite2p_folder(path: Path) -> Path:
-    found = [path] if (path / "spks.npy").is_file() else sorted(file.parent for file in path.rglob("spks.npy"))
-    if len(found) != 1:
-        raise UserError(
-            f"There are several planes. Give one, or combined: {', '.join(map(str, found[:8]))}."
-            if found
-            else "There is no spks.npy. Give a Suite2p plane's folder, or an NWB file."
-        )
-    return found[0]
+    return arrays.folder_with(
+        path,
+        "spks.npy",
+        absent="Give a Suite2p plane's folder, or an NWB file",
+        several="There are several planes. Give one, or combined",
+    )
 
 
 def series_in(file: Any) -> dict[str, Any]:

@@ -15,12 +15,12 @@ from respona.images.feed import Feed
 from respona.images.readouts import Readout
 from respona.images.recipes.heads import Head, Places, tunings
 from respona.images.settings import ImageSettings
-from respona.images.shelf import FileRows
 from respona.images.training_data import TrainingData
 from respona.images.trunks import TrunkShape
 
 IMPROVEMENT = 1e-6  # in validation correlation
 FINE_TUNING_RATE = 0.01  # of each tensor's own size
+Number = float | Tensor  # a replayed step finds its numbers on the device
 
 
 class Recipe(nn.Module, ABC):
@@ -64,9 +64,8 @@ class Recipe(nn.Module, ABC):
         """One epoch's steps: a scan and some of its rows. The scans take turns, each at its own pace."""
         steps = []
         for scan, feed in enumerate(self.feeds):
-            rows, sources = feed.data.train[torch.randperm(len(feed.data.train))], (feed.data.responses, feed.kept)
-            on_disk = any(isinstance(own, FileRows) for own in (*sources, feed.data.images))
-            parts = self.cut(rows if on_disk else rows.to(feed.data.states.device))
+            rows = feed.data.train[torch.randperm(len(feed.data.train))]
+            parts = self.cut(rows if feed.on_disk else rows.to(feed.data.states.device))
             steps += [((at + 0.5) / len(parts), scan, rows) for at, rows in enumerate(parts)]
         return [step[1:] for step in sorted(steps, key=lambda step: step[:2])]
 
@@ -99,10 +98,14 @@ class Recipe(nn.Module, ABC):
         """The factor on the learning rates, when `progress` of the planned steps are done with these validations."""
 
     @abstractmethod
+    def prior_weight(self, progress: float) -> float:
+        """The factor on the cost of the readouts' weights."""
+
+    @abstractmethod
     def draw_weights(self, scan: int) -> Tensor: ...
 
     @abstractmethod
-    def objective(self, scan: int, losses: Tensor, weights: Tensor, progress: float) -> Tensor:
+    def objective(self, scan: int, losses: Tensor, weights: Tensor, prior_weight: Number) -> Tensor:
         """From the (batch, neurons) losses under these weights."""
 
     def after_epoch(self, scores: Sequence[float]) -> Literal["go on", "restore the best", "stop"]:

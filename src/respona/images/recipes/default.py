@@ -15,7 +15,7 @@ from respona.images.architecture import Architecture
 from respona.images.cores import CoreShape, blur
 from respona.images.feed import Feed
 from respona.images.readouts import shrink, windows
-from respona.images.recipes.base import Recipe, affordable
+from respona.images.recipes.base import Number, Recipe, affordable
 from respona.images.recipes.heads import CortexMap, Head, Places
 from respona.images.recipes.positions import field_width, first_positions, polynomial_terms
 from respona.images.recipes.refit import refit_readouts
@@ -175,10 +175,13 @@ class DefaultRecipe(Recipe):
         head = self.heads[scan]
         return head.weights(torch.randn_like(head.readout.weights) * head.get_parameter("log_noise").exp())
 
-    def objective(self, scan: int, losses: Tensor, weights: Tensor, progress: float) -> Tensor:
+    def prior_weight(self, progress: float) -> float:
+        return PRIOR_WEIGHT * min(1, progress / PRIOR_RAMP)
+
+    def objective(self, scan: int, losses: Tensor, weights: Tensor, prior_weight: Number) -> Tensor:
         head = self.heads[scan]
         weights_cost = _divergence(head.of_neurons(head.tuning.own), head.get_parameter("log_noise"), head.shares)
-        cost = PRIOR_WEIGHT * min(1, progress / PRIOR_RAMP) * weights_cost + head.places.cost(weights)
+        cost = prior_weight * weights_cost + head.places.cost(weights)
         if head.readout.behavior_weights is not None:
             cost = cost + head.readout.behavior_weights.square().sum() / (2 * BEHAVIOR_DEVIATION**2)
         # Responses have unit variance, so their mean is the inverse of their Poisson dispersion.

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from respona.images.architecture import Architecture
 from respona.images.cores import Core, CoreShape
 from respona.images.feed import Feed
-from respona.images.recipes.base import IMPROVEMENT, Recipe
+from respona.images.recipes.base import IMPROVEMENT, Number, Recipe
 from respona.images.recipes.heads import CortexMap, Places
 from respona.images.settings import ImageSettings
 from respona.images.training_data import TrainingData
@@ -107,9 +107,12 @@ class LurzRecipe(Recipe):
     def draw_weights(self, scan: int) -> Tensor:
         return self.heads[scan].weights()
 
-    def objective(self, scan: int, losses: Tensor, weights: Tensor, progress: float) -> Tensor:
+    def prior_weight(self, progress: float) -> float:
+        return self.penalty
+
+    def objective(self, scan: int, losses: Tensor, weights: Tensor, prior_weight: Number) -> Tensor:
         head = self.heads[scan]
-        penalties = self.penalty * head.places.cost(weights * head.shares[:, None] if head.shares_cells else weights)
+        penalties = prior_weight * head.places.cost(weights * head.shares[:, None] if head.shares_cells else weights)
         if isinstance(self.core, Core) and self.core.first.weight.requires_grad:
             filters = self.core.first.weight.flatten(0, 1)[:, None]
             roughness = (

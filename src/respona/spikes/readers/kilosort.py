@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from respona.arrays import load_array
+from respona.arrays import folder_with, load_array
 from respona.errors import UserError, about
 from respona.spikes.checks import by_label
 from respona.spikes.readers.sorting import UNLABELLED, Sorting
@@ -16,20 +16,14 @@ LABEL_FILES = ("cluster_info.tsv", "cluster_KSLabel.tsv", "cluster_groups.csv", 
 LABEL_COLUMNS = ("kslabel", "group")
 
 
-def find_folder(path: Path) -> Path:
-    """The folder itself, or the only sorting below it."""
-    if (path / "spike_times.npy").is_file():
-        return path
-    if len(found := sorted(file.parent for file in path.rglob("spike_times.npy"))) == 1:
-        return found[0]
-    if found:
-        raise UserError(f"There are several sortings. Give one, or each in turn: {', '.join(map(str, found[:8]))}.")
-    raise UserError("There is no spike_times.npy. Give a Kilosort or phy folder, or a file of spikes.")
-
-
 def read_kilosort(path: Path, sample_rate: float | None) -> Sorting:
     with about(path):
-        folder = find_folder(path)
+        folder = folder_with(
+            path,
+            "spike_times.npy",
+            absent="Give a Kilosort or phy folder, or a file of spikes",
+            several="There are several sortings. Give one, or each in turn",
+        )
         params = read_params(folder / "params.py")
         rate = _sample_rate(params.get("sample_rate"), sample_rate)
         names = [name for name in ("spike_clusters.npy", "spike_templates.npy") if (folder / name).is_file()]

@@ -120,6 +120,10 @@ class Session:
     streams: list[Stream]
     edges: list[Edges]
 
+    @property
+    def lines(self) -> list[int]:
+        return sorted({line for edges in self.edges for line in edges.lines})
+
 
 def is_ttl_folder(path: Path) -> bool:
     return (path / "states.npy").is_file() or (path / "channel_states.npy").is_file()
@@ -237,7 +241,7 @@ def _sorted_stream(session: Session, sorting: Sorting | None, reading: ReadSetti
 
 
 def _only_line(session: Session) -> int:
-    if len(lines := sorted({line for edges in session.edges for line in edges.lines})) != 1:
+    if len(lines := session.lines) != 1:
         raise UserError(f"The lines {listed(lines)} have events. Give --line." if lines else "No TTL line has events.")
     return lines[0]
 
