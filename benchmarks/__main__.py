@@ -19,6 +19,7 @@ BENCHMARKS = {
     "recordings": spikes.recordings,
     "readout": images.readout,
     "step": images.step,
+    "whole-fit": images.whole_fit,
     "twin": images.twin,
     "v4": images.v4,
     "joint": images.joint,
@@ -31,6 +32,7 @@ BENCHMARKS = {
     "readouts": sizes.readouts,
     "start": sizes.start,
     "spike-sizes": sizes.spike_fits,
+    "many-units": sizes.many_units,
     "spike-hour": sizes.hour,
     "image-sizes": sizes.image_fits,
     "prediction": sizes.prediction,
@@ -39,7 +41,7 @@ BENCHMARKS = {
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)}; by default all")
 parser.add_argument("--seed", type=int, default=0, help="of the simulated data; accuracy targets are those of 0")
-parser.add_argument("--device", default="cpu", help="of the whole commands; steps and yardsticks stay on the CPU")
+parser.add_argument("--device", default="cpu", help="of the whole commands and whole-fit; the rest stays on the CPU")
 arguments = parser.parse_args()
 ON_DEVICE[1] = arguments.device
 if unknown := set(arguments.names) - set(BENCHMARKS):

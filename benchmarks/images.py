@@ -1,4 +1,5 @@
 import json
+import runpy
 import time
 import zipfile
 
@@ -10,7 +11,7 @@ from sklearn.linear_model import RidgeCV
 
 import respona
 from benchmarks.measure import ON_DEVICE, SHARED, Figure, command, timed, tool, yardstick
-from respona.hardware import choose_precision
+from respona.hardware import choose_device, choose_precision
 from respona.images.feed import Feed
 from respona.images.fused.sampling import weighted_sample
 from respona.images.metrics import correlation
@@ -29,6 +30,7 @@ from respona.settings import no_progress
 
 BATCH, NEURONS, CPU = 64, 5335, torch.device("cpu")
 LURZ_CORE = SHARED / "data/lurz-checkpoints/lurz_model_core"
+YARDSTICK = SHARED / "tools/yardstick.py"
 ONE_ANIMAL = ("201017", "201018", "210325")
 
 
@@ -87,6 +89,25 @@ def step(scratch, seed):
     yield Figure("frozen core: times faster than `frozen`", yardstick("frozen") / seconds, at_least=12)
 
 
+def whole_fit(scratch, seed):
+    """On the chosen device. Plain PyTorch is charged only for its steps: no optimiser, validation or preparation."""
+    device = choose_device(ON_DEVICE[1])
+    epochs, rng, plain = 2 if device == CPU else 40, np.random.default_rng(seed), runpy.run_path(YARDSTICK)
+
+    def finished(work):
+        return lambda: (work(), torch.zeros(1, device=device).item())  # a GPU returns before it is done
+
+    plain["step"].__globals__["fastest"] = lambda work, repeats: plain["fastest"](finished(work), repeats)
+    with device:
+        step_seconds = plain["step"]()
+    arrays = rng.random((5000, 36, 64), np.float32), rng.random((5000, NEURONS), np.float32)
+    model, start = respona.images.ImageModel(recipe="lurz", epochs=epochs, device=ON_DEVICE[1]), time.perf_counter()
+    result = model.fit(*arrays).result_
+    seconds, steps = time.perf_counter() - start, len(result.history) * result.scans[0].trials["train"] / BATCH
+    yield Figure(f"{len(result.history)} epochs of --recipe lurz on {device}, seconds", seconds)
+    yield Figure("times faster than as many plain steps there", steps * step_seconds / seconds, at_least=5)
+
+
 def fit(scans, run, *options):
     seconds, megabytes = command("images", "fit", *scans, "--out", run, *ON_DEVICE, "--overwrite", *options)
     return json.loads((run / "run.json").read_text())["scores"]["correlation"], seconds, megabytes
@@ -106,6 +127,7 @@ def twin(scratch, seed):
         ("default", [], 0.8, 70),
         ("frozen Lurz core", ["--core", LURZ_CORE], 0.775, 14),
         ("8 epochs", ["--epochs", 8], 0.74, 28),
+        ("8 epochs, float32", ["--epochs", 8, "--precision", "float32"], 0.74, 28),
     ):
         score, seconds, megabytes = fit([scratch / "twin"], scratch / "run", *options)
         yield Figure(f"{name}: test correlation", score)

@@ -11,6 +11,7 @@ import pandas as pd
 import respona
 from benchmarks import images, spikes
 from benchmarks.measure import ON_DEVICE, Figure, command, python, timed, tool
+from respona.csv_output import write_table
 from respona.images.readers import read_scan
 
 
@@ -75,11 +76,18 @@ def spike_fits(scratch, seed):
     yield from _report(run, "388 units")
 
 
+def many_units(scratch, seed):
+    session = _session(scratch, 388, 150, seed)
+    usual, table = spikes.fit(session, scratch / "run", "--no-report"), pd.read_csv(session / "spikes.csv")
+    write_table((table.assign(unit=table["unit"] + 388 * copy) for copy in range(10)), session / "spikes.csv")
+    yield timed("3,880 units, 150 trials", cost := spikes.fit(session, scratch / "run", "--no-report"), "unrolled")
+    yield Figure("ten times the poster's units: times the time", cost[0] / usual[0], at_most=12)
+
+
 def hour(scratch, seed):
-    """A twentieth of the 1,000 units that should take five minutes and 2 GB."""
-    respona.spikes.simulate(50, 1, seed + 100, duration=3600, event_rate=2.78, out=scratch / "hour")
+    respona.spikes.simulate(1000, 1, seed + 100, duration=3600, event_rate=2.78, out=scratch / "hour")
     cost = spikes.fit(scratch / "hour", scratch / "run", "--bin", 0.01, "--no-report")
-    yield timed("50 units, one hour, 10,000 events, 10 ms bins", cost, "unrolled", seconds=15, megabytes=2000)
+    yield timed("1,000 units, one hour, 10,000 events, 10 ms bins", cost, "unrolled", seconds=300, megabytes=2000)
 
 
 def image_fits(scratch, seed):
@@ -91,6 +99,9 @@ def image_fits(scratch, seed):
         yield Figure(f"{name}: share of the true rates' correlation", score / ceiling, at_least=0.88 if large else None)
         yield timed(f"{name}: fit", costs[neurons], "step", 400, megabytes=3000)
     yield Figure("ten times the neurons and the images: times the time", costs[5335][0] / costs[533][0], at_most=12)
+    score, *cost = images.fit([folder], run, "--precision", "float32")
+    yield Figure(f"{name}, float32: share of the true rates' correlation", score / ceiling, at_least=0.88)
+    yield timed(f"{name}, float32: fit", cost, "step", 400, megabytes=3000)
     yield timed(f"{name}: evaluate", command("images", "evaluate", run, folder, *ON_DEVICE))
     start, trials = time.perf_counter(), len(read_scan(folder).images)
     yield Figure(f"reading the folder of {trials:,} trials, seconds", time.perf_counter() - start, at_most=5)
