@@ -32,6 +32,8 @@ def check_bytes(size: int, packed: int | None = None) -> None:
 def check_zip(path: Path) -> None:
     with explained("a zip"), zipfile.ZipFile(path) as zipped:
         check_bytes(sum(member.file_size for member in zipped.infolist()), path.stat().st_size)
+        if any(member.flag_bits & 1 for member in zipped.infolist()):
+            raise UserError("The zip needs a password. Unpack it first.")
 
 
 def check_gzip(path: Path) -> None:
@@ -82,8 +84,6 @@ def files_in(path: Path) -> Iterator[Files]:
         return
     check_zip(path)
     with zipfile.ZipFile(path) as zipped:
-        if any(member.flag_bits & 1 for member in zipped.infolist()):
-            raise UserError("The zip needs a password. Unpack it first.")
         yield _visible((name, partial(zipped.open, name)) for name in zipped.namelist() if not name.endswith("/"))
 
 

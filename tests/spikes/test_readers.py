@@ -425,3 +425,26 @@ def test_other_files_units_hold_for_the_fit_and_its_predictions(session, tmp_pat
 def test_inspect_makes_a_command_of_a_folder_of_tables(spike_files, tmp_path):
     command = respona.inspect(spike_files["spikes"].parent).command
     assert command[:2] == ["spikes", "fit"] and command[2:-2:2] == [*map(str, spike_files.values())]
+
+
+@pytest.mark.parametrize("units", ["spike_clusters.npy", "spike_templates.npy"])
+def test_a_sortings_spike_times_stand_for_its_folder(session, tmp_path, units):
+    folder = rigs.write_kilosort(tmp_path / "ks", session[0])
+    (folder / "spike_clusters.npy").replace(folder / units)
+    assert_holds(read(folder / "spike_times.npy"), session)
+    assert respona.inspect(folder / "spike_times.npy") == respona.inspect(folder)
+
+
+def test_inspect_asks_no_rate_of_traces_that_state_their_seconds(tmp_path):
+    traces = pd.DataFrame(np.random.default_rng(0).random((300, 2)), columns=["a", "b"])
+    traces.assign(**{"Time (s)": np.arange(300) / 30}).to_csv(tmp_path / "traces.csv", index=False)
+    assert respona.inspect(tmp_path / "traces.csv").command[3:] == ["--noise", "gaussian", "--out", "RUN"]
+
+
+def test_arrays_behind_a_password_are_refused(tmp_path):
+    np.savez(path := tmp_path / "events.npz", time=np.arange(9.0))
+    contents = bytearray(path.read_bytes())
+    contents[contents.index(b"PK\x01\x02") + 8] |= 1  # the flag of encryption, in the zip's directory
+    path.write_bytes(contents)
+    with pytest.raises(UserError, match="password"):
+        read_events(path)

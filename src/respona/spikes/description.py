@@ -13,12 +13,13 @@ from respona.errors import UserError, listed
 from respona.sample_tables import read_samples
 from respona.spikes import readers
 from respona.spikes.fitter import FEWEST
-from respona.spikes.readers import nwb, open_ephys, variables
+from respona.spikes.readers import kilosort, nwb, open_ephys, variables
 from respona.spikes.readers.sorting import Sorting
 from respona.spikes.readers.tabular import read_trial_table
 from respona.spikes.recording import Recording
 from respona.spikes.settings import ReadSettings, SpikeSettings
 from respona.status import describe_dropped
+from respona.tables import column_key
 
 Description = tuple[str, dict[str, Any], list[str], list[str]]
 FASTEST = 500  # Hz
@@ -26,6 +27,7 @@ OUT = ["--out", "RUN"]
 
 
 def describe(path: Path, sample_rate: float | None) -> Description:
+    path = kilosort.whole_sorting(path)
     settings, kind = SpikeSettings.parse({"sample_rate": sample_rate}), readers.kind_of(path)
     rate = [] if sample_rate is None else ["--sample-rate", f"{sample_rate:.10g}"]
     fit = ["spikes", "fit", str(path), *rate]
@@ -202,7 +204,7 @@ def _trials(path: Path, settings: SpikeSettings, fit: list[str]) -> Description:
 
 def _traces(path: Path, settings: SpikeSettings, fit: list[str]) -> Description:
     table = read_samples(path, "traces")
-    if "unit" in (keys := [str(name).lower() for name in table]):
+    if "unit" in (keys := [*map(column_key, table)]):
         raise UserError("These are no traces.")
     facts = {"columns": listed(table), "rows": len(table), "missing values": int(table.isna().sum().sum())}
     if settings.sample_rate:

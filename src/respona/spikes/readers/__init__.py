@@ -86,9 +86,8 @@ def _refuse_idle(reading: ReadSettings, why: str, *names: str) -> None:
 
 def read_sorting(path: Path, settings: SpikeSettings, reading: ReadSettings) -> Sorting:
     """With Gaussian noise its `spikes` are traces."""
+    path = kilosort.whole_sorting(path)
     kind, rate = kind_of(path), settings.sample_rate
-    if path.name == "spike_times.npy" and any(path.parent.glob("spike_[ct]*[rs]s.npy")):
-        path, kind = path.parent, "folder"
     if settings.noise == "gaussian":
         _refuse_idle(reading, "is for spikes, not traces", "unit_column", "keep")
         return Sorting(_read_traces(path, kind, reading), rate)

@@ -16,6 +16,15 @@ LABEL_FILES = ("cluster_info.tsv", "cluster_KSLabel.tsv", "cluster_groups.csv", 
 LABEL_COLUMNS = ("kslabel", "group")
 
 
+def _unit_files(folder: Path) -> list[str]:
+    return [name for name in ("spike_clusters.npy", "spike_templates.npy") if (folder / name).is_file()]
+
+
+def whole_sorting(path: Path) -> Path:
+    """A sorting's spike_times.npy stands for its folder, since alone it would be one unit with no sample rate."""
+    return path.parent if path.name == "spike_times.npy" and _unit_files(path.parent) else path
+
+
 def read_kilosort(path: Path, sample_rate: float | None) -> Sorting:
     with about(path):
         folder = folder_with(
@@ -26,8 +35,7 @@ def read_kilosort(path: Path, sample_rate: float | None) -> Sorting:
         )
         params = read_params(folder / "params.py")
         rate = _sample_rate(params.get("sample_rate"), sample_rate)
-        names = [name for name in ("spike_clusters.npy", "spike_templates.npy") if (folder / name).is_file()]
-        if not names:
+        if not (names := _unit_files(folder)):
             raise UserError("There is no spike_clusters.npy or spike_templates.npy. Copy the whole folder.")
     samples, clusters = (_whole_numbers(folder / name) for name in ("spike_times.npy", names[0]))
     if len(samples) != len(clusters):
