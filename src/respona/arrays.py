@@ -17,6 +17,7 @@ from respona.errors import UserError, about
 
 MAX_BYTES = 32 * 2**30  # of one recording or scan, which is held in memory
 MAX_FILES = 2_000_000
+HDF5 = (".h5", ".hdf5", ".hdf")
 SUSPECT_BYTES, SUSPECT_RATIO = 2**30, 300  # no recording this large packs this well
 Files = dict[str, Callable[[], IO[bytes]]]  # by their names within a folder or zip
 _DAMAGE = (ValueError, EOFError, TypeError, SyntaxError, NotImplementedError, zipfile.BadZipFile, zlib.error)
@@ -105,9 +106,14 @@ def _visible(found: Iterator[tuple[str, Any]]) -> Files:
     return files
 
 
+def unwrapped(data: Any) -> Any:
+    """pynwb wraps some HDF5 datasets."""
+    return getattr(data, "dataset", data)
+
+
 def read_dataset(dataset: Any) -> np.ndarray:
     """All of an HDF5 dataset, with its text as text."""
-    dataset = getattr(dataset, "dataset", dataset)  # pynwb wraps some
+    dataset = unwrapped(dataset)
     check_bytes(dataset.size * dataset.dtype.itemsize)
     values = np.asarray(dataset[()])
     return as_text(values) if values.dtype.kind in "OS" else values

@@ -1,6 +1,8 @@
-"""The status of a unit or neuron, and the record of what a fit left out."""
+"""The status of a unit or neuron, the record of what a fit left out, and what `inspect` finds."""
 
+import shlex
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -27,3 +29,23 @@ def describe_dropped(dropped: Sequence[dict[str, Any]]) -> list[str]:
 def dropped_by_status(what: str, names: Iterable[object], statuses: Sequence[str]) -> list[dict[str, Any]]:
     named = np.array(list(names), dtype=object)
     return record_dropped(what, {reason: named[np.array(statuses) == reason] for reason in sorted({*statuses} - {OK})})
+
+
+@dataclass(frozen=True, repr=False)
+class Inspection:
+    kind: str
+    facts: dict[str, Any] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+    command: list[str] = field(default_factory=list)  # capitals stand for what the user adds
+
+    def __repr__(self) -> str:
+        lines = [self.kind, *(f"  {name}: {_shown(value)}" for name, value in self.facts.items())]
+        lines += [f"Looks wrong: {problem}" for problem in self.problems]
+        lines += [f"Next: {shlex.join(['respona', *self.command])}"] * bool(self.command)
+        return "\n".join("".join(mark if mark.isprintable() else "?" for mark in line) for line in lines)
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{_shown(count)} {name}" for name, count in value.items())
+    return f"{value:,}" if isinstance(value, int) else f"{value:.6g}" if isinstance(value, float) else str(value)

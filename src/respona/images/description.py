@@ -1,5 +1,6 @@
-"""What `respona inspect` says of scans, two-photon output and checkpoints: a kind, facts, problems and a command."""
+"""What `respona inspect` says of scans, two-photon output and checkpoints."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,7 @@ from respona.images.readers import imaging, read_scan, read_stimuli
 from respona.images.readers.pictures import SUFFIXES, responses_beside
 from respona.images.scan import Stimuli
 from respona.images.split import split_trials
-from respona.status import describe_dropped
-
-Description = tuple[str, dict[str, Any], list[str], list[str]]
+from respona.status import Inspection, describe_dropped
 
 
 def _images(stimuli: Stimuli) -> dict[str, Any]:
@@ -26,21 +25,20 @@ def _images(stimuli: Stimuli) -> dict[str, Any]:
     }
 
 
-def describe_scan(path: Path) -> Description:
+def describe_scan(path: Path) -> Inspection:
     if path.suffix.lower() == ".npy" and "responses" in path.name.lower():
         values = arrays.load_array(path)
         facts = {"shape": values.shape, "missing values": int(pd.isna(values).sum())}
-        return (
-            "An array of responses",
-            facts,
-            [],
-            ["images", "fit", "PICTURES", "--responses", str(path), "--out", "RUN"],
+        return Inspection(
+            "An array of responses", facts, [], ["images", "fit", "PICTURES", "--responses", str(path), "--out", "RUN"]
         )
     try:
         scan = read_scan(path)
     except UserError as problem:
         facts, doubts = _images(read_stimuli(path)), [str(problem)] * (path.suffix.lower() != ".npy")
-        return "Images without responses", facts, doubts, ["images", "predict", "RUN", str(path), "--out", "rates.npy"]
+        return Inspection(
+            "Images without responses", facts, doubts, ["images", "predict", "RUN", str(path), "--out", "rates.npy"]
+        )
     responses, repeats = np.ma.masked_invalid(scan.responses), np.bincount(scan.image_of_trial)
     optional = ("image_ids", "neuron_ids", "cortex", "match_ids", "behavior", "pupil_center")
     facts = {"neurons": responses.shape[1], "trials": len(responses)} | _images(scan)
@@ -65,14 +63,14 @@ def describe_scan(path: Path) -> Description:
     except UserError as problem:
         problems.append(str(problem))
     core = ["--core", "vgg16"] * (scan.images.shape[1] == 3)
-    return "A scan", facts, problems, ["images", "fit", str(path), *core, "--out", "RUN"]
+    return Inspection("A scan", facts, problems, ["images", "fit", str(path), *core, "--out", "RUN"])
 
 
-def describe_suite2p(path: Path) -> Description:
+def describe_suite2p(path: Path) -> Inspection:
     activity = imaging.read_activity(path, None)
     facts = {"regions": len(activity.cells), "cells": int(activity.cells.sum()), "frames": len(activity.values)}
     options = ["--frame-times", "FRAMES", "--events", "EVENTS", "--images", "IMAGES", "--out", "scan.npz"]
-    return (
+    return Inspection(
         "Suite2p output",
         facts,
         ["No region is a cell."] * (not facts["cells"]),
@@ -80,15 +78,19 @@ def describe_suite2p(path: Path) -> Description:
     )
 
 
-def imaging_series(path: Path) -> dict[str, str]:
-    with arrays.opened_nwb(path) as file:
-        return {
-            f"imaging series {name}": f"{len(series.rois.data):,} regions, of shape {series.data.shape}"
-            for name, series in imaging.series_in(file).items()
-        }
+def with_imaging(found: Inspection, path: Path, file: Any) -> Inspection:
+    """Adds the series of an open NWB file."""
+    facts = {
+        f"imaging series {name}": f"{len(series.rois.data):,} regions, of shape {series.data.shape}"
+        for name, series in imaging.series_in(file).items()
+    }
+    if not facts:
+        return found
+    command = ["images", "from-imaging", str(path), "--events", str(path), "--images", "IMAGES", "--out", "scan.npz"]
+    return replace(found, facts=found.facts | facts, command=found.command or command)
 
 
-def describe_checkpoint(path: Path) -> Description:
+def describe_checkpoint(path: Path) -> Inspection:
     from respona.images import checkpoints, transfer
     from respona.images.importing import PUBLISHED_SIZE, pixel_scale
 
@@ -96,7 +98,7 @@ def describe_checkpoint(path: Path) -> Description:
         weights, fit = checkpoints.read_weights(path), ["images", "fit", "SCAN", "--core", str(path), "--out", "RUN"]
         facts: dict[str, Any] = {"parameters": sum(tensor.numel() for tensor in weights.values())}
         if kind := transfer.trunk_kind(weights):
-            return f"Weights of {kind}", facts, [], fit
+            return Inspection(f"Weights of {kind}", facts, [], fit)
         published = checkpoints.read_core(weights, linear=False)
         shape, read_out = published.core.shape, any(name.startswith("readout.") for name in weights)
         networks = checkpoints.read_networks(weights, published, PUBLISHED_SIZE) if read_out else {}
@@ -110,7 +112,7 @@ def describe_checkpoint(path: Path) -> Description:
         facts[f"readout {name}"] = (
             f"{network.architecture.neurons:,} neurons" + ", with a shifter" * network.architecture.shifter
         )
-    return (
+    return Inspection(
         "A Lurz or Sensorium checkpoint",
         facts,
         [],

@@ -1,14 +1,12 @@
-"""What `respona inspect` says of spikes, events and traces. Each answer is a kind, facts, problems and a command."""
+"""What `respona inspect` says of spikes, events and traces."""
 
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from respona import arrays
 from respona.errors import UserError, listed
 from respona.sample_tables import read_samples
 from respona.spikes import readers
@@ -17,16 +15,17 @@ from respona.spikes.readers import kilosort, nwb, open_ephys, variables
 from respona.spikes.readers.sorting import Sorting
 from respona.spikes.readers.tabular import read_trial_table
 from respona.spikes.recording import Recording
+from respona.spikes.sampled import is_sampled
 from respona.spikes.settings import ReadSettings, SpikeSettings
-from respona.status import describe_dropped
+from respona.status import Inspection, describe_dropped
 from respona.tables import column_key
 
-Description = tuple[str, dict[str, Any], list[str], list[str]]
 FASTEST = 500  # Hz
 OUT = ["--out", "RUN"]
 
 
-def describe(path: Path, sample_rate: float | None) -> Description:
+def describe(path: Path, sample_rate: float | None) -> Inspection:
+    """Of anything but NWB, whose one file may serve both families."""
     path = kilosort.whole_sorting(path)
     settings, kind = SpikeSettings.parse({"sample_rate": sample_rate}), readers.kind_of(path)
     rate = [] if sample_rate is None else ["--sample-rate", f"{sample_rate:.10g}"]
@@ -34,16 +33,15 @@ def describe(path: Path, sample_rate: float | None) -> Description:
     if kind == "folder" and not next(path.rglob("spike_times.npy"), None):
         return _open_ephys(path, sample_rate)
     if kind == "folder":
-        facts, problems = _sorting(lambda: readers.read_sorting(path, settings, ReadSettings.parse({})))
+        facts, problems = _sorting(readers.read_sorting(path, settings, ReadSettings.parse({})))
         if recordings := open_ephys.recordings_in(path):
             facts["Open Ephys recordings"] = ", ".join(map(str, recordings))
         events = [str(path), "--line", "N"] if recordings else ["EVENTS"]
-        return "A Kilosort or phy folder", facts, problems, [*fit, "--events", *events, *OUT]
-    return {"nwb": _nwb, "variables": _variables, "table": _table}[kind](path, settings, fit)
+        return Inspection("A Kilosort or phy folder", facts, problems, [*fit, "--events", *events, *OUT])
+    return (_variables if kind == "variables" else _table)(path, settings, fit)
 
 
-def _sorting(read: Callable[[], Sorting]) -> tuple[dict[str, Any], list[str]]:
-    sorting = read()
+def _sorting(sorting: Sorting) -> tuple[dict[str, Any], list[str]]:
     counts = np.array([len(times) for times in sorting.spikes.values()], int)
     facts: dict[str, Any] = {"spikes": int(counts.sum()), "units": len(counts)}
     if len(counts) <= 8:
@@ -77,10 +75,10 @@ def _sorting(read: Callable[[], Sorting]) -> tuple[dict[str, Any], list[str]]:
     return facts, [f"{len(units):,} units {doubt}: {listed(units, 5)}." for doubt, units in found.items() if units]
 
 
-def _open_ephys(path: Path, sample_rate: float | None) -> Description:
+def _open_ephys(path: Path, sample_rate: float | None) -> Inspection:
     if len(recordings := open_ephys.recordings_in(path)) > 1:
         facts: dict[str, Any] = {f"recording {n}": str(own) for n, own in enumerate(recordings, start=1)}
-        return "Several Open Ephys recordings", facts, [], ["inspect", str(recordings[0])]
+        return Inspection("Several Open Ephys recordings", facts, [], ["inspect", str(recordings[0])])
     session, facts, problems = open_ephys.read_session(path), {}, []
     for stream in session.streams:
         facts[f"stream {stream.name}"] = (
@@ -103,25 +101,26 @@ def _open_ephys(path: Path, sample_rate: float | None) -> Description:
     if not session.streams:
         problems.append(f"There is no {open_ephys.STRUCTURE}, so no sample rate and no first sample are stated.")
         command += ["--first-sample", "N"]
-    return "An Open Ephys binary recording", facts, problems + ["No TTL line has events."] * (not lines), command + OUT
-
-
-def _nwb(path: Path, settings: SpikeSettings, fit: list[str]) -> Description:
-    with arrays.opened_nwb(path) as file:
-        sorted_spikes = file.units is not None
-    facts, problems = (
-        _sorting(lambda: readers.read_sorting(path, settings, ReadSettings.parse({}))) if sorted_spikes else ({}, [])
+    return Inspection(
+        "An Open Ephys binary recording", facts, problems + ["No TTL line has events."] * (not lines), command + OUT
     )
-    tables = nwb.interval_tables(path)
+
+
+def describe_nwb(path: Path, file: Any) -> Inspection:
+    sorted_spikes = file.units is not None
+    facts, problems = _sorting(nwb.units_in(file)) if sorted_spikes else ({}, [])
+    tables = nwb.interval_tables(file)
     facts |= {f"table {name}": f"{len(table):,} rows of {', '.join(table)}" for name, table in tables.items()}
     if "trials" not in tables:
         facts["table trials"] = "none"
     name = "trials" if "trials" in tables else next(iter(tables), None)
     events = ["--events", "EVENTS"] if name is None else ["--event-times", f"{name}/start_time"]
-    return "An NWB file", facts, problems, [*fit, *events, *OUT] if sorted_spikes else []
+    return Inspection(
+        "An NWB file", facts, problems, ["spikes", "fit", str(path), *events, *OUT] if sorted_spikes else []
+    )
 
 
-def _variables(path: Path, settings: SpikeSettings, fit: list[str]) -> Description:
+def _variables(path: Path, settings: SpikeSettings, fit: list[str]) -> Inspection:
     contents, kind = (
         variables.read_variables(path),
         "A MATLAB file" if path.suffix.lower() == ".mat" else "NumPy arrays",
@@ -133,26 +132,25 @@ def _variables(path: Path, settings: SpikeSettings, fit: list[str]) -> Descripti
         name for name in numeric if name not in spiking and re.search("on(set|_?time)|stim.*time|event", name, re.I)
     ]
     if not spiking and timing:
-        return kind, facts, [], ["spikes", "fit", "SPIKES", "--events", str(path), "--event-times", timing[0], *OUT]
+        return Inspection(
+            kind, facts, [], ["spikes", "fit", "SPIKES", "--events", str(path), "--event-times", timing[0], *OUT]
+        )
     named = ["--spike-times", spiking[0] if spiking else "NAME"] if len(numeric) > 1 else []
     try:
         reading = ReadSettings.parse({"spike_times": spiking[0] if spiking else None})
-        more, problems = _sorting(lambda: readers.read_sorting(path, settings, reading))
+        more, problems = _sorting(readers.read_sorting(path, settings, reading))
     except UserError as problem:
         more, problems = {}, [str(problem)]
     events = ["--event-times", timing[0]] if timing else ["--events", "EVENTS"]
-    return (
-        kind,
-        facts | {f"as spikes, {name}": own for name, own in more.items()},
-        problems,
-        [*fit, *named, *events, *OUT],
+    return Inspection(
+        kind, facts | {f"as spikes, {name}": own for name, own in more.items()}, problems, [*fit, *named, *events, *OUT]
     )
 
 
-def _table(path: Path, settings: SpikeSettings, fit: list[str]) -> Description:
+def _table(path: Path, settings: SpikeSettings, fit: list[str]) -> Inspection:
     """The first reading that works. If none does, the error is that of spikes."""
     try:
-        facts, problems = _sorting(lambda: readers.read_sorting(path, settings, ReadSettings.parse({})))
+        facts, problems = _sorting(readers.read_sorting(path, settings, ReadSettings.parse({})))
     except UserError as refusal:
         for reading in (_events, _trials, _traces):
             try:
@@ -166,7 +164,7 @@ def _table(path: Path, settings: SpikeSettings, fit: list[str]) -> Description:
             f"column {name}": f"{len(times):,} times, from {variables.span(times)}" for name, times in others.items()
         }
         events = ["--event-times", next(iter(others))]
-    return "A table of spikes", facts, problems, [*fit, *events, *OUT]
+    return Inspection("A table of spikes", facts, problems, [*fit, *events, *OUT])
 
 
 def _event_columns(path: Path, facts: dict[str, Any]) -> dict[str, pd.Series]:
@@ -180,21 +178,21 @@ def _event_columns(path: Path, facts: dict[str, Any]) -> dict[str, pd.Series]:
     }
 
 
-def _events(path: Path, settings: SpikeSettings, fit: list[str]) -> Description:
+def _events(path: Path, settings: SpikeSettings, fit: list[str]) -> Inspection:
     table = readers.read_events(path).table
-    if "unit" in table or readers.is_sampled(table["time"].to_numpy()):
+    if "unit" in table or is_sampled(table["time"].to_numpy()):
         raise UserError("These are no events.")
     facts = {"events": len(table), "time": f"{variables.span(table['time'])} s"}
     facts |= {f"column {name}": f"{own.nunique():,} values" for name, own in table.drop(columns="time").items()}
     repeats = [f"{count:,} rows repeat an earlier one."] if (count := table.duplicated().sum()) else []
-    return "A table of events", facts, repeats, ["spikes", "fit", "SPIKES", "--events", str(path), *OUT]
+    return Inspection("A table of events", facts, repeats, ["spikes", "fit", "SPIKES", "--events", str(path), *OUT])
 
 
-def _trials(path: Path, settings: SpikeSettings, fit: list[str]) -> Description:
+def _trials(path: Path, settings: SpikeSettings, fit: list[str]) -> Inspection:
     spans = (spans := read_trial_table(path))[spans[:, 0].argsort()]
     facts = {"trials": len(spans), "time": f"{variables.span(spans)} s", "observed": f"{np.diff(spans).sum():.6g} s"}
     wrong = ["Trials overlap, or stop before they start."] * bool((np.diff(spans.ravel()) < -1e-6).any())
-    return (
+    return Inspection(
         "A table of trials",
         facts,
         wrong,
@@ -202,7 +200,7 @@ def _trials(path: Path, settings: SpikeSettings, fit: list[str]) -> Description:
     )
 
 
-def _traces(path: Path, settings: SpikeSettings, fit: list[str]) -> Description:
+def _traces(path: Path, settings: SpikeSettings, fit: list[str]) -> Inspection:
     table = read_samples(path, "traces")
     if "unit" in (keys := [*map(column_key, table)]):
         raise UserError("These are no traces.")
@@ -211,4 +209,4 @@ def _traces(path: Path, settings: SpikeSettings, fit: list[str]) -> Description:
         facts["time"] = f"{len(table) / settings.sample_rate:.6g} s"
     rate = [] if settings.sample_rate or "time" in keys else ["--sample-rate", "HZ"]
     doubt = ["If these are spikes or events, name their columns with --spike-times or --event-times."] * (len(keys) < 4)
-    return "A table of numbers, such as traces", facts, doubt, [*fit, "--noise", "gaussian", *rate, *OUT]
+    return Inspection("A table of numbers, such as traces", facts, doubt, [*fit, "--noise", "gaussian", *rate, *OUT])

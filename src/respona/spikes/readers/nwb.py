@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from respona.arrays import opened_nwb, read_dataset
+from respona.arrays import opened_nwb, read_dataset, unwrapped
 from respona.errors import UserError, listed
 from respona.spikes.observed import intersection
 from respona.spikes.readers.sorting import Sorting
@@ -17,24 +17,28 @@ LABEL_COLUMNS = ("kslabel", "quality", "label", "group", "cluster_group")  # lat
 
 def read_units(path: Path) -> Sorting:
     with opened_nwb(path) as file:
-        if (units := file.units) is None or "spike_times" not in units.colnames:
-            raise UserError("There is no units table with spike times. Give a file of sorted spikes.")
-        names = [str(unit) for unit in units.id[:]]
-        if len(set(names)) < len(names):
-            raise UserError("Two units have one id. Number them apart.")
-        columns, labels = plain_columns(units), dict[str, str]()
-        for name in LABEL_COLUMNS:
-            if name in columns and columns[name].astype(str).str.lower().isin(["good", "mua", "noise"]).any():
-                labels |= {unit: label for unit, label in zip(names, columns[name], strict=True) if label}
-        observed = {}
-        if "obs_intervals" in units.colnames:
-            observed = dict(zip(names, _ragged(units["obs_intervals"]), strict=True))
-        spikes = dict(zip(names, _ragged(units["spike_times"]), strict=True))
-        if file.invalid_times is not None and len(invalid := plain_columns(file.invalid_times)):
-            every = np.concatenate(list(spikes.values()))
-            whole, valid = np.array([[every.min(), every.max() + 1e-6]]), _between(invalid)
-            observed = {unit: intersection(observed.get(unit, whole), valid) for unit in names}
-        return Sorting(spikes, labels=labels, observed=observed)
+        return units_in(file)
+
+
+def units_in(file: Any) -> Sorting:
+    if (units := file.units) is None or "spike_times" not in units.colnames:
+        raise UserError("There is no units table with spike times. Give a file of sorted spikes.")
+    names = [str(unit) for unit in units.id[:]]
+    if len(set(names)) < len(names):
+        raise UserError("Two units have one id. Number them apart.")
+    columns, labels = plain_columns(units), dict[str, str]()
+    for name in LABEL_COLUMNS:
+        if name in columns and columns[name].astype(str).str.lower().isin(["good", "mua", "noise"]).any():
+            labels |= {unit: label for unit, label in zip(names, columns[name], strict=True) if label}
+    observed = {}
+    if "obs_intervals" in units.colnames:
+        observed = dict(zip(names, _ragged(units["obs_intervals"]), strict=True))
+    spikes = dict(zip(names, _ragged(units["spike_times"]), strict=True))
+    if file.invalid_times is not None and len(invalid := plain_columns(file.invalid_times)):
+        every = np.concatenate(list(spikes.values()))
+        whole, valid = np.array([[every.min(), every.max() + 1e-6]]), _between(invalid)
+        observed = {unit: intersection(observed.get(unit, whole), valid) for unit in names}
+    return Sorting(spikes, labels=labels, observed=observed)
 
 
 def _ragged(index: Any) -> list[np.ndarray]:
@@ -48,30 +52,30 @@ def _between(invalid: pd.DataFrame) -> np.ndarray:
 
 def plain_columns(table: Any) -> pd.DataFrame:
     """Those with one number or text in each row."""
-    plain = (name for name in table.colnames if type(table[name]).__name__ != "VectorIndex")
-    datasets = {name: data for name in plain if hasattr(data := table[name].data, "asstr") or hasattr(data, "dataset")}
-    columns = {name: getattr(data, "dataset", data) for name, data in datasets.items()}
+    from h5py import Dataset
+    from pynwb.core import VectorIndex
+
+    columns = {name: unwrapped(table[name].data) for name in table.colnames if not isinstance(table[name], VectorIndex)}
     return pd.DataFrame({
         column_key(name): read_dataset(data)
         for name, data in columns.items()
-        if data.ndim == 1 and not data.dtype.names
+        if isinstance(data, Dataset) and data.ndim == 1 and not data.dtype.names
     })  # fmt: skip
 
 
-def interval_tables(path: Path) -> dict[str, pd.DataFrame]:
+def interval_tables(file: Any) -> dict[str, pd.DataFrame]:
     """Also those inside processing modules."""
     from pynwb.epoch import TimeIntervals
 
-    with opened_nwb(path) as file:
-        found = sorted(
-            (own for own in file.objects.values() if isinstance(own, TimeIntervals)), key=lambda own: own.name
-        )
-        return {table.name: plain_columns(table) for table in found if table.name != "invalid_times"}
+    found = sorted((own for own in file.objects.values() if isinstance(own, TimeIntervals)), key=lambda own: own.name)
+    return {table.name: plain_columns(table) for table in found if table.name != "invalid_times"}
 
 
 def read_intervals(path: Path, name: str | None, option: str) -> tuple[pd.DataFrame, str]:
     """The table and the column that `name` gives as table/column, or as either where that is enough."""
-    if not (tables := interval_tables(path)):
+    with opened_nwb(path) as file:
+        tables = interval_tables(file)
+    if not tables:
         raise UserError(f"{path} has no interval table. Give a table of your own.")
     wanted = column_key(name or "start_time")
     found = [
