@@ -16,7 +16,7 @@ from respona.images.fitting import fit_scans
 from respona.images.importing import PUBLISHED_SIZE, import_result
 from respona.images.metrics import population_intervals, population_scores
 from respona.images.prediction import missing_states
-from respona.images.readers import STATES, read_labels, read_scan, scan_hash
+from respona.images.readers import read_scan, scan_hash
 from respona.images.readers.parts import stimuli_in_parts
 from respona.images.result import ImageResult, ScanResult
 from respona.images.scan import Scan
@@ -136,10 +136,9 @@ def predict(
     if out is not None:
         storage.check_output_file(Path(out), ".csv" if submitting else ".npy", overwrite, [Path(data), Path(run)])
     result = load_scan(run, scan, device)
-    stored = read_labels(Path(data), (*STATES, *submission.LABELS * submitting))
-    for name in missing_states(result.network, stored):
-        progress(f"Holding {name} at its median", 1, 1)
-    with stimuli_in_parts(Path(data), result.picture_size) as (count, parts):
+    with stimuli_in_parts(Path(data), result.picture_size, submission.LABELS * submitting) as (count, parts, stored):
+        for name in missing_states(result.network, stored):
+            progress(f"Holding {name} at its median", 1, 1)
         trials = submission.trials_of(stored, tier or "test", count) if submitting else np.arange(count)
         predictions = result.predict_parts(parts, trials)
         table = submission.table(result, predictions, stored, trials) if submitting else None

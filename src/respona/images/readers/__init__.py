@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,6 @@ from respona.images.readers.folders import Contents
 from respona.images.scan import Scan, Size, Stimuli
 from respona.storage import check_present, distinct_names
 
-HDF5 = (".h5", ".hdf5", ".hdf")
 STATES = ("behavior", "pupil_center")
 _OF_SCAN = ("tiers", "image_ids", "image_classes", "neuron_ids", "cortex", "match_ids", "animal_ids", *STATES)
 
@@ -41,9 +41,9 @@ def read_stimuli(path: Path, size: Size | None = None) -> Stimuli:
         return Stimuli.of(found["images"], found.get("behavior"), found.get("pupil_center"))
 
 
-def read_labels(path: Path, names: tuple[str, ...]) -> dict[str, np.ndarray]:
+def read_labels(path: Path, names: tuple[str, ...], files: arrays.Files | None) -> dict[str, np.ndarray]:
     """Those of a scan's arrays for each trial or neuron that it has, as they are stored."""
-    return _read(path, (), names)[0]
+    return _read(path, (), names, opened=files)[0]
 
 
 def scan_hash(scan: Scan) -> str:
@@ -63,16 +63,18 @@ def _read(
     size: Size | None = None,
     responses: Path | None = None,
     axes: str | None = None,
+    opened: arrays.Files | None = None,
 ) -> Contents:
+    """`opened` are the files of the folder or zip, where they have been listed already."""
     check_present(filter(None, (path, responses)))
     wanted, suffix, contents = (*required, *optional), path.suffix.lower(), None
     if suffix == ".npy" and path.is_file():
         contents = {"images": arrays.load_array(path)} if "images" in wanted else {}, ["images"]
     with about(path):
-        if suffix in HDF5 and path.is_file():
+        if suffix in arrays.HDF5 and path.is_file():
             contents = folders.read_hdf5(path, wanted)
         elif contents is None:
-            with arrays.files_in(path) as files:
+            with arrays.files_in(path) if opened is None else nullcontext(opened) as files:
                 contents = folders.read_folder(files, wanted) or _read_npz(files, wanted)
                 if contents is None:
                     return _read_pictures(path, files, wanted, size, responses, axes), []

@@ -10,7 +10,7 @@ import numpy as np
 
 from respona import arrays
 from respona.errors import UserError, about
-from respona.images.readers import HDF5, STATES, folders, pictures, read_labels, read_stimuli
+from respona.images.readers import STATES, folders, pictures, read_labels, read_stimuli
 from respona.images.scan import Size, Stimuli, check_states
 from respona.storage import check_present
 
@@ -19,18 +19,22 @@ Reader = tuple[int, Callable[[int, int], np.ndarray]]  # the count, and what rea
 
 
 @contextmanager
-def stimuli_in_parts(path: Path, size: Size | None) -> Iterator[tuple[int, Iterator[Stimuli]]]:
-    """The number of trials, and the trials. Errors within name the file."""
+def stimuli_in_parts(
+    path: Path, size: Size | None, labels: tuple[str, ...] = ()
+) -> Iterator[tuple[int, Iterator[Stimuli], dict[str, np.ndarray]]]:
+    """The number of trials, the trials, and such states and `labels` as it has. Errors within name the file."""
     check_present([path])
+    lone = path.is_file() and path.suffix.lower() in (".npy", *arrays.HDF5)
     with ExitStack() as stack:
         with about(path):
-            reader = _reader(path, size, stack)
-        if reader is None:
+            files = None if lone else stack.enter_context(arrays.files_in(path))
+            reader = _file_reader(path, stack) if files is None else _folder_reader(files, size, stack)
+        stored = read_labels(path, (*STATES, *labels), files)
+        if reader is None:  # the images are missing, or stored so that only the whole can be read
             whole = read_stimuli(path, size)
             reader = len(whole.images), lambda start, stop: whole.images[start:stop]
-        states = read_labels(path, STATES)
         with about(path):
-            yield reader[0], _parts(*reader, check_states(reader[0], **states))
+            yield reader[0], _parts(*reader, check_states(reader[0], *map(stored.get, STATES))), stored
 
 
 def _parts(count: int, read: Callable[[int, int], np.ndarray], states: tuple[Any, Any]) -> Iterator[Stimuli]:
@@ -43,18 +47,18 @@ def _parts(count: int, read: Callable[[int, int], np.ndarray], states: tuple[Any
         start, stop = stop, min(count, stop + max(1, PART_VALUES // images[0].size))
 
 
-def _reader(path: Path, size: Size | None, stack: ExitStack) -> Reader | None:
-    """None where the images are missing, or stored so that only the whole can be read."""
-    if path.suffix.lower() == ".npy" and path.is_file():
+def _file_reader(path: Path, stack: ExitStack) -> Reader | None:
+    if path.suffix.lower() == ".npy":
         return _array_reader(stack.enter_context(path.open("rb")))
-    if path.suffix.lower() in HDF5 and path.is_file():
-        import h5py
+    import h5py
 
-        with arrays.foreign("HDF5"):
-            images = stack.enter_context(h5py.File(path)).get("images")
-            shaped = getattr(images, "shape", None) and len(images)
-        return (len(images), lambda start, stop: images[start:stop]) if shaped else None
-    files = stack.enter_context(arrays.files_in(path))
+    with arrays.foreign("HDF5"):
+        images = stack.enter_context(h5py.File(path)).get("images")
+        shaped = getattr(images, "shape", None) and len(images)
+    return (len(images), lambda start, stop: images[start:stop]) if shaped else None
+
+
+def _folder_reader(files: arrays.Files, size: Size | None, stack: ExitStack) -> Reader | None:
     if numbered := folders.trial_files(files)[1].get("images"):
         trials = folders.in_order(numbered, "images")
         return len(trials), lambda start, stop: folders.read_trials(files, trials[start:stop])

@@ -37,7 +37,7 @@ def read_pictures(files: Files, names: Sequence[str], size: Size | None) -> np.n
     arrays.check_bytes(first.nbytes * len(names))
     images = np.empty((len(names), *first.shape), first.dtype)
     for index, name in enumerate(names):
-        picture = _read_picture(files, name, size)
+        picture = _read_picture(files, name, size) if index else first
         if picture.shape[1:] != first.shape[1:]:
             sizes = " and ".join("{} x {}".format(*own.shape[1:]) for own in (first, picture))
             raise UserError(f"{names[0]} and {name} are {sizes} pixels. Give --resize HEIGHT WIDTH.")
