@@ -25,7 +25,8 @@ _TRUNKS = {"vgg16": "VGG16 (Simonyan and Zisserman, 2015)", "resnet18": "ResNet-
 
 
 def report(result: ImageResult, progress: Progress = no_progress, meis: Meis | None = None) -> str:
-    table, found = _ranked(result), sections(result)
+    table = _ranked(result)
+    found = _sections(result, table)
     if meis:
         caption = "The image that most excites each model neuron, at a fixed contrast."
         found.append(Section("Most exciting inputs", caption, pictures=list(meis.values())[:MOST_MEIS]))
@@ -50,7 +51,11 @@ def _ranked(result: ImageResult) -> pd.DataFrame:
 
 
 def sections(result: ImageResult) -> list[Section]:
-    table, found = _ranked(result), []
+    return _sections(result, _ranked(result))
+
+
+def _sections(result: ImageResult, table: pd.DataFrame) -> list[Section]:
+    found = []
     if curves := panels.training(result):
         caption = "Test responses are used only for these scores. Choose a dot to see its neuron."
         if table["oracle"].notna().any():

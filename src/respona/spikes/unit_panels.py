@@ -1,6 +1,7 @@
 """One unit's kernels over its rasters, and the six panels of the method's poster."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -104,12 +105,17 @@ class UnitPanels:
         rows = np.interp(np.arange(len(shown)) + 0.5, (0, len(shown)), heights).repeat((last - first)[shown])
         return Mark("ticks", lags, rows, colour, float(np.clip(110 / len(shown), 1.5, 6)), 0.8), len(shown)
 
-    def _aligned_traces(self, times: np.ndarray, edges: np.ndarray) -> np.ndarray:
-        """(times, bins) means, and NaN where a bin holds no observed sample."""
+    @cached_property
+    def _running_sums(self) -> tuple[np.ndarray, np.ndarray]:
+        """The times of the trace's observed samples, and its sum before each and after the last."""
         result, trace = self.result, self.result.traces[self.unit]
         known = np.isfinite(trace) & inside(result.sample_times, result.blocks)
-        cuts = np.searchsorted(result.sample_times[known], times[:, None] + edges - 1e-7)
-        sums = np.r_[0, np.cumsum(trace[known], dtype=float)]
+        return result.sample_times[known], np.r_[0, np.cumsum(trace[known], dtype=float)]
+
+    def _aligned_traces(self, times: np.ndarray, edges: np.ndarray) -> np.ndarray:
+        """(times, bins) means, and NaN where a bin holds no observed sample."""
+        sample_times, sums = self._running_sums
+        cuts = np.searchsorted(sample_times, times[:, None] + edges - 1e-7)
         return np.diff(sums[cuts]) / np.where(np.diff(cuts) > 0, np.diff(cuts), np.nan)
 
     def _psth(self, times: np.ndarray) -> np.ndarray:
