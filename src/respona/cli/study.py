@@ -55,6 +55,4 @@ def status(out: Path, /) -> None:
 
 
 def _print_progress(result: Any) -> None:
-    print(result.progress)
-    for error, count in result.failed["error"].value_counts().items():
-        print(f"{count:,} failed: {error}")
+    print(result.progress, *result.errors, sep="\n")

@@ -13,8 +13,9 @@ def image_fit(settings: ImageSettings, neurons: int, images: int, pixels: int, s
     from respona.images import trunk_choice
     from respona.images.recipes.base import affordable
     from respona.images.recipes.default import MEMBERS_TIMES_TRIALS, MOST_MEMBERS, usual_epochs
+    from respona.images.transfer import HUB
 
-    on_trunk, learning = (settings.core or "").lower() in ("vgg16", "resnet18"), not settings.core or settings.fine_tune
+    on_trunk, learning = (settings.core or "").lower() in HUB, not settings.core or settings.fine_tune
     kind = "trunk" if on_trunk else "scratch" if not settings.core else "fine-tuned" if learning else "frozen"
     own = settings.recipe == "default"
     epochs = settings.epochs or (usual_epochs(kind, images * scans) if own else PUBLISHED_EPOCHS)

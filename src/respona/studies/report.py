@@ -11,7 +11,7 @@ from respona.errors import UserError, about, listed
 from respona.page.html import Page, Section
 from respona.page.panels import PALETTE, Mark, Panel
 from respona.studies.fits import Fit
-from respona.studies.results import VALIDATION, StudyResult
+from respona.studies.results import VALIDATION, StudyResult, conditions_of
 from respona.studies.schema import Figure, Study
 from respona.workflows import runs
 
@@ -30,10 +30,9 @@ CAPTIONS = {
 def check_figures(study: Study, stages: dict[str, list[Fit]]) -> None:
     for figure in study.figure:
         fits = [fit for stage in figure.stages or [study.stage[-1].name] for fit in stages[stage]]
-        conditions = ["stage", *dict.fromkeys(key for fit in fits for key in fit.condition)]
         of_spikes = {SPIKE_SCORES[getattr(fit.settings, "noise", "") == "gaussian"] for fit in fits}
         named = (
-            (conditions, (figure.x, figure.lines, figure.panels)),
+            (conditions_of(fits), (figure.x, figure.lines, figure.panels)),
             (IMAGE_SCORES if study.scans else of_spikes, figure.y),
         )
         with about(f"figure {figure.title!r}"):
@@ -121,11 +120,11 @@ def _label(name: str, value: Any) -> str:
 
 
 def report(study: Study, result: StudyResult, drawn: list[Section]) -> str:
-    errors = [f"{count:,} failed: {error}" for error, count in result.failed["error"].value_counts().head(10).items()]
     simulated = [name for name, source in (study.scans | study.recordings).items() if source.simulate]
+    progress = result.progress + f" These data are simulated: {', '.join(simulated)}." * bool(simulated)
     return Page(
         title=study.title,
-        summary=[result.progress + f" These data are simulated: {', '.join(simulated)}." * bool(simulated), *errors],
+        summary=[progress, *result.errors[:10]],
         sections=drawn,
         table_title="Conditions",
         table=result.summary,

@@ -31,6 +31,10 @@ def best_of(fits: Sequence[Fit], out: Path) -> Fit | None:
     return max(finished, key=lambda fit: scores_of(fit, out).get(VALIDATION) or 0, default=None)
 
 
+def conditions_of(fits: Sequence[Fit]) -> list[str]:
+    return ["stage", *dict.fromkeys(key for fit in fits for key in fit.condition)]
+
+
 @dataclass(frozen=True, repr=False)
 class StudyResult:
     results: pd.DataFrame  # as results.csv
@@ -53,7 +57,7 @@ class StudyResult:
             }
             place = {"seconds": note.get("seconds"), "run": f"{FITS}/{fit.key}" if finished else None}
             rows.append({"stage": fit.stage} | fit.condition | seeds_of(fit) | own | state | place)
-        conditions = ["stage", *dict.fromkeys(key for fit in fits for key in fit.condition)]
+        conditions = conditions_of(fits)
         columns = [*conditions, *seeds_of(fits[0]), "status", "chosen", *scores, "seconds", "run", "error"]
         types = dict.fromkeys(seeds_of(fits[0]), "Int64") | dict.fromkeys([*scores, "seconds"], float)
         table = pd.DataFrame(rows, columns=columns, dtype=object).astype(types)
@@ -69,6 +73,11 @@ class StudyResult:
     @property
     def failed(self) -> pd.DataFrame:
         return self.results[self.results["status"] == "failed"]
+
+    @property
+    def errors(self) -> list[str]:
+        """A line for each cause of failure, the commonest first."""
+        return [f"{count:,} failed: {error}" for error, count in self.failed["error"].value_counts().items()]
 
     @property
     def progress(self) -> str:

@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -46,7 +46,7 @@ def run(
         storage.check_new_folder(Path(out))
     chosen, stages = _plan(path := Path(study), progress, executor == "local" and not dry_run)
     if dry_run:
-        fits = [_with_core(fit, folder) for own in stages.values() for fit in own]
+        fits = _with_cores([fit for own in stages.values() for fit in own], folder)
         workers = (
             chosen.slurm.at_once if executor == "slurm" else len(executors.local_devices(fits, chosen.threads, jobs))
         )
@@ -58,7 +58,7 @@ def run(
             raise UserError(f"{Path(out, name)} holds files of yours, and is written anew. Move them first.") from None
     with _holding(folder, path):
         for name, own in stages.items():
-            stages[name] = fits = [_with_core(fit, folder) for fit in own]
+            stages[name] = fits = _with_cores(own, folder)
             missing, done = _missing(fits, folder), 0
             if missing and executor == "slurm":
                 ended = executors.run_on_slurm(missing, folder, chosen.threads, chosen.slurm)
@@ -104,11 +104,16 @@ def _holding(folder: Path, study: Path) -> Iterator[None]:
         yield
 
 
-def _with_core(fit: Fit, folder: Path) -> Fit:
-    """Once all the fits that compete to be its core have been tried."""
-    cores = [_with_core(core, folder) for core in fit.cores]
-    tried = all(core.finished(folder) or core.note(folder) for core in cores)
-    return replace(fit, core_key=best.key) if tried and (best := best_of(cores, folder)) else fit
+def _with_cores(fits: Sequence[Fit], folder: Path) -> list[Fit]:
+    """Each gets its core once all the fits that compete to be that have been tried. Many share the same rivals."""
+    best, settled = dict[tuple[str, ...], Fit | None](), []
+    for fit in fits:
+        if (rivals := tuple(core.key for core in fit.cores)) not in best:
+            cores = _with_cores(fit.cores, folder)
+            tried = all(core.finished(folder) or core.note(folder) for core in cores)
+            best[rivals] = best_of(cores, folder) if tried else None
+        settled.append(replace(fit, core_key=core.key) if (core := best[rivals]) else fit)
+    return settled
 
 
 def _missing(fits: list[Fit], folder: Path) -> list[Fit]:
@@ -127,13 +132,15 @@ def _write(study: Study, stages: dict[str, list[Fit]], result: StudyResult, fold
             write_table(table, draft)
     drawn = report.sections(study, result, folder)
     runs.write_page(report.report(study, result, drawn), folder)  # at once, since the rest may take long or fail
-    drawn += [own for stage in study.stage if stage.mei and (own := _meis(stage, stages[stage.name], folder, progress))]
+    meis = [own for stage in study.stage if stage.mei and (own := _meis(stage, stages[stage.name], folder, progress))]
+    drawn += meis
     with storage.new_run(folder / FIGURES, overwrite=True) as fresh:
         runs.save_figures(
             {own.title: own.figure() for own in drawn if own.panels or own.pictures}, fresh, ["png", "pdf"]
         )
         storage.write_manifest(fresh, {"family": "figures"}, {}, ["matplotlib"])
-    runs.write_page(report.report(study, result, drawn), folder)
+    if meis:
+        runs.write_page(report.report(study, result, drawn), folder)
 
 
 def _meis(stage: Stage, fits: list[Fit], folder: Path, progress: Progress) -> Section | None:
