@@ -109,6 +109,15 @@ def test_a_table_read_in_pieces_is_the_same(tmp_path, monkeypatch):
     monkeypatch.setattr("respona.tables.ROWS_AT_ONCE", 2)
     table = read_table(path, ["time"], ["unit"])
     assert list(table["unit"]) == ["007", "7", "b", "b", "007"] and list(table["time"]) == [1, 2, 3.5, 4, 5]
+    path.write_text("unit,time\na,1\na,2.5\na,True\n")
+    with pytest.raises(UserError, match="'True' in row 3"):
+        read_table(path, ["time"], ["unit"])
+
+
+def test_whole_floats_read_back_as_floats(tmp_path):
+    table = pd.DataFrame({"low": np.zeros(3, np.float32), "time": [-1.0, 2, 3 + 1e-12], "event": [0, 1, 2]})
+    write_table(table, path := tmp_path / "out.csv")
+    assert path.read_text() == "low,time,event\n0.0,-1.0,0\n0.0,2.0,1\n0.0,3.0,2\n"
 
 
 def test_text_never_becomes_a_formula(tmp_path):

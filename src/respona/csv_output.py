@@ -32,11 +32,13 @@ def write_table(table: Table, path: Path, separator: str = ",") -> None:
 
 
 def _for_arrow(column: pd.Series) -> pa.Array:
-    if column.dtype.kind not in "iuf":
-        codes, labels = pd.factorize(column)
-        return pa.DictionaryArray.from_arrays(codes, pa.array(map(_inert, labels), pa.string()), mask=codes < 0)
     if column.dtype == np.float64:  # a small value, such as a p value or a trace in volts, keeps its digits
         column = column.round(9).where(column.abs() > 1e-3, column)
+    # Arrow would write 1.0 as 1, and a column of such would read back as integers.
+    whole = column.dtype.kind == "f" and ((column == column.round()) & (column.abs() < 1e15) | column.isna()).all()
+    if whole or column.dtype.kind not in "iuf":
+        codes, labels = pd.factorize(column)
+        return pa.DictionaryArray.from_arrays(codes, pa.array(map(_inert, labels), pa.string()), mask=codes < 0)
     return pa.array(column)
 
 

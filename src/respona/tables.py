@@ -208,14 +208,16 @@ def read_rows(
             na_values=missing,
             chunksize=ROWS_AT_ONCE,
         )
-        pieces = [piece.assign(**{name: _categorical(piece[name]) for name in text}) for piece in reader]
+        pieces = [_compact(piece, text) for piece in reader]
     labels = {name: union_categoricals([piece.pop(name) for piece in pieces]) for name in text}
     return pd.concat(pieces, ignore_index=True).assign(**labels)[names]
 
 
-def _categorical(text: pd.Series) -> pd.Categorical:
-    codes, labels = pd.factorize(text.to_numpy())
-    return pd.Categorical.from_codes(codes, pd.Index(labels, object), validate=False)
+def _compact(piece: pd.DataFrame, text: list[str]) -> pd.DataFrame:
+    for name in text:
+        codes, labels = pd.factorize(piece[name].to_numpy())
+        piece[name] = pd.Categorical.from_codes(codes, pd.Index(labels, object), validate=False)
+    return piece.astype(dict.fromkeys(piece.select_dtypes(bool), object))  # or True would join the numbers as 1
 
 
 def first_lines(file: IO[str], count: int) -> list[str]:

@@ -107,6 +107,17 @@ def test_bits_per_spike_are_close_to_those_of_the_true_rate():
     assert bits == pytest.approx((0.4 * np.log2(4 / mean) + 0.9 * np.log2(1 / mean)) / mean, rel=0.08)
 
 
+def test_rare_events_that_fill_their_slots_predict_only_their_share():
+    rng, events, slot = np.random.default_rng(0), np.arange(2, 798, 2.0), 0.02
+    chances = np.full(40_000, 0.1)
+    for event in events[::5]:
+        chances[round(event / slot) + 5 :][:10] = 0.999
+    spikes = (np.flatnonzero(rng.random(len(chances)) < chances) + 0.5) * slot
+    model = SpikeModel(noise="binomial", slot=slot, bin=0.1).fit(spikes, events)
+    assert model.predict([0.0], times=[0.15])["rate"][0] * slot == pytest.approx(0.8 * 0.1 + 0.2, abs=0.05)
+    assert model.result_.bits_per_spike[0] > 0.05
+
+
 def test_held_out_spikes_do_not_inform_their_own_rates(recording):
     settings, spikes = respona.spikes.SpikeSettings(), recording.spikes.query("unit == 0")["time"].to_numpy()
     data = Recording.from_arrays(spikes, recording.events, recording.trials, None, settings)

@@ -441,6 +441,13 @@ def test_inspect_asks_no_rate_of_traces_that_state_their_seconds(tmp_path):
     assert respona.inspect(tmp_path / "traces.csv").command[3:] == ["--noise", "gaussian", "--out", "RUN"]
 
 
+def test_inspect_tells_slow_traces_from_rapid_events(tmp_path):
+    rng, times = np.random.default_rng(0), np.arange(300) / 10
+    for values, kind in ((rng.random(300), "traces"), (rng.permutation(300), "events"), (["a.png"] * 300, "events")):
+        pd.DataFrame({"time": times, "other": values}).to_csv(tmp_path / "table.csv", index=False)
+        assert respona.inspect(tmp_path / "table.csv").kind.endswith(kind)
+
+
 def test_arrays_behind_a_password_are_refused(tmp_path):
     np.savez(path := tmp_path / "events.npz", time=np.arange(9.0))
     contents = bytearray(path.read_bytes())

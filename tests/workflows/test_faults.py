@@ -1,6 +1,7 @@
 """Kills, full disks, read-only places, altered runs and unusual data."""
 
 import json
+import multiprocessing
 import os
 import resource
 import shutil
@@ -94,22 +95,45 @@ def test_ctrl_c_ends_quietly_and_keeps_the_earlier_run(spike_files, earlier):
 
 
 SHARING_UNITS = """
-import sys, respona.cli
+import multiprocessing, sys, threading, time, respona.cli
 from respona.spikes import fitter
 
+def name_the_worker():
+    while not (workers := multiprocessing.active_children()):
+        time.sleep(0.001)
+    print(workers[0].pid, flush=True)
+
 fitter.CELLS_FOR_PROCESSES, fitter.UNITS_AT_ONCE = 0, 1
+threading.Thread(target=name_the_worker, daemon=True).start()
 with fitter.unit_threads(2):
     sys.exit(respona.cli.main(sys.argv[1:]))
 """
 
 
-def test_ctrl_c_also_ends_the_workers(spike_files, earlier):
-    before, command = contents(earlier), [sys.executable, "-c", SHARING_UNITS, *refit(spike_files, earlier)]
-    with subprocess.Popen([*command, "--bin", "0.002"], stderr=subprocess.PIPE, text=True) as process:
-        assert "Fitting units" in process.stderr.readline()
-        process.send_signal(signal.SIGINT)
-        assert "Traceback" not in process.communicate(timeout=60)[1]  # a worker would hold the pipe open
-    assert (process.returncode, contents(earlier)) == (130, before)
+@pytest.mark.parametrize(
+    ("disturb", "status"),
+    [
+        (lambda parent, worker: os.killpg(parent, signal.SIGINT), 130),
+        (lambda parent, worker: os.kill(parent, signal.SIGKILL), -9),
+        (lambda parent, worker: os.kill(worker, signal.SIGKILL), 0),
+    ],
+    ids=["ctrl-c", "parent killed", "worker killed"],
+)
+def test_a_fit_in_several_processes_ends_whole_whichever_is_stopped(spike_files, earlier, disturb, status):
+    before, options = contents(earlier), [*refit(spike_files, earlier), "--bin", "0.01", "--no-report"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+    with subprocess.Popen([sys.executable, "-c", SHARING_UNITS, *options], **pipes) as process:
+        disturb(process.pid, int(process.stdout.readline()))
+        assert "Traceback" not in process.communicate(timeout=60)[1]  # a worker that stayed would hold the pipe open
+    assert process.returncode == status
+    assert contents(earlier) == before if status else respona.load(earlier).statuses == ["ok"] * 5
+
+
+def test_a_worker_of_a_pool_fits_alone(recording, monkeypatch):
+    monkeypatch.setattr(fitter, "CELLS_FOR_PROCESSES", 0)
+    monkeypatch.setattr(multiprocessing.current_process(), "daemon", True)
+    with unit_threads(2):
+        assert recording.fit().statuses == ["ok"] * 5
 
 
 def test_a_full_disk_is_named_and_keeps_the_earlier_run(spike_files, earlier, capsys):

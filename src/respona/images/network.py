@@ -63,6 +63,10 @@ class Network(nn.Module):
     def members(self) -> list[tuple[AnyCore, Readout]]:
         return list(zip(self.cores, self.readouts, strict=True))  # type: ignore[arg-type]
 
+    @property
+    def distinct_cores(self) -> list[AnyCore]:
+        return list(dict.fromkeys(core for core, _ in self.members))
+
     def forward(self, images: Tensor, behavior: Tensor | None = None, pupil_center: Tensor | None = None) -> Tensor:
         """(batch, [channels,] height, width) on the fitted scale, to (batch, neurons) in the responses' units.
 
@@ -81,7 +85,7 @@ class Network(nn.Module):
 
     def respond(self, pixels: Tensor, states: Tensor) -> Tensor:
         """From standardised pixels and states."""
-        maps = {core: core(pixels, states[:, : self.architecture.behavior]) for core in dict.fromkeys(self.cores)}
+        maps = {core: core(pixels, states[:, : self.architecture.behavior]) for core in self.distinct_cores}
         rates = torch.stack([readout(maps[core], states) for core, readout in self.members]).mean(0)
         return rates * self.scales.response_scale + self.scales.response_offset
 

@@ -32,8 +32,7 @@ _DATA = (
 
 def _modules(networks: list[Network]) -> dict[str, nn.Module]:
     """By their arrays' prefixes. Scans share the cores, and so may members."""
-    cores = dict.fromkeys(networks[0].cores)
-    modules = {f"cores.{index}.": core for index, core in enumerate(cores)}
+    modules: dict[str, nn.Module] = {f"cores.{index}.": core for index, core in enumerate(networks[0].distinct_cores)}
     for scan, network in enumerate(networks):
         modules[f"scans.{scan}."] = network.scales
         modules |= {f"members.{member}.scans.{scan}.": readout for member, readout in enumerate(network.readouts)}
@@ -42,7 +41,7 @@ def _modules(networks: list[Network]) -> dict[str, nn.Module]:
 
 def to_stored(result: ImageResult) -> Stored:
     members = result.scans[0].network.members
-    cores = list(dict.fromkeys(core for core, _ in members))
+    cores = result.scans[0].network.distinct_cores
     manifest = {
         "family": "images",
         "settings": result.settings and result.settings.model_dump(),

@@ -74,7 +74,7 @@ def _own_run(path: Path, settings: ImageSettings) -> Source:
         raise UserError("This is not an image run. Give the --out folder of `respona images fit`.")
     _refuse_idle(settings, "a run", "layer", "size", "linear")
     result = from_stored(stored)
-    cores = list(dict.fromkeys(core for core, _ in result.scans[0].network.members))
+    cores = result.scans[0].network.distinct_cores
     seen = np.unique(np.concatenate([scan.seen_fingerprints for scan in result.scans]))
     return Source(path.resolve().name, cores, seen_fingerprints=seen)
 

@@ -18,7 +18,7 @@ from respona.spikes.recording import Recording
 from respona.spikes.sampled import is_sampled
 from respona.spikes.settings import ReadSettings, SpikeSettings
 from respona.status import Inspection, describe_dropped
-from respona.tables import column_key
+from respona.tables import column_key, numbers_or_labels
 
 FASTEST = 500  # Hz
 OUT = ["--out", "RUN"]
@@ -180,12 +180,19 @@ def _event_columns(path: Path, facts: dict[str, Any]) -> dict[str, pd.Series]:
 
 def _events(path: Path, settings: SpikeSettings, fit: list[str]) -> Inspection:
     table = readers.read_events(path).table
-    if "unit" in table or is_sampled(table["time"].to_numpy()):
+    if "unit" in table or is_sampled(table["time"].to_numpy()) or _like_traces(table):
         raise UserError("These are no events.")
     facts = {"events": len(table), "time": f"{variables.span(table['time'])} s"}
     facts |= {f"column {name}": f"{own.nunique():,} values" for name, own in table.drop(columns="time").items()}
     repeats = [f"{count:,} rows repeat an earlier one."] if (count := table.duplicated().sum()) else []
     return Inspection("A table of events", facts, repeats, ["spikes", "fit", "SPIKES", "--events", str(path), *OUT])
+
+
+def _like_traces(table: pd.DataFrame) -> bool:
+    """Evenly spaced events have labels, or numbers that repeat."""
+    steps, others = np.diff(table["time"]), [numbers_or_labels(table[name], name) for name in table if name != "time"]
+    varied = [own.dtype.kind == "f" and own.nunique() > len(own) / 2 and (own.dropna() % 1).any() for own in others]
+    return len(steps) >= 100 and np.median(steps) < 1 and steps.std() < 0.1 * steps.mean() and all(varied or [False])
 
 
 def _trials(path: Path, settings: SpikeSettings, fit: list[str]) -> Inspection:

@@ -14,7 +14,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from respona.memory import keep_freed_memory
-from respona.processes import in_processes
+from respona.processes import in_processes, may_start_processes
 from respona.settings import Progress, no_progress
 from respona.spikes import components, terms
 from respona.spikes.design import Design
@@ -66,7 +66,7 @@ class Fitter:
         )
         self.smoother = Smoother(np.array(settings.lag_edges), settings.smoothing == "auto")
         self.folds = assign_folds(len(design.blocks), settings.seed)
-        self.slot = settings.slot if settings.noise == "binomial" else 0.0
+        self.slot = settings.binomial_slot
         keep_freed_memory()
         self._terms = terms.terms_on(design.timeline, recording.cycles, np.empty(0), 0)
 
@@ -85,11 +85,15 @@ class Fitter:
     def each_apart(self, task: str, work: Callable[["Fitter", int], Outcome]) -> Iterator[tuple[int, Outcome]]:
         """As `each`. A third of the work holds the GIL, so a long job repays the start of a process on each core."""
         workers, cells = _THREADS.get() or joblib.cpu_count(), self.design.timeline.cuts.size + CELLS_OF_OVERHEAD
-        if workers == 1 or len(self.names) * cells < CELLS_FOR_PROCESSES:
+        if (
+            min(workers, len(self.names)) == 1
+            or len(self.names) * cells < CELLS_FOR_PROCESSES
+            or not may_start_processes()
+        ):
             yield from self.each(task, partial(work, self))
             return
         self.progress(task, 0, len(self.names))
-        shares = np.array_split(np.arange(len(self.names)), -(-len(self.names) // UNITS_AT_ONCE))
+        shares = np.array_split(np.arange(len(self.names)), max(2, -(-len(self.names) // UNITS_AT_ONCE)))
         tasks = (self._share(units) for units in shares)
         outcomes_of = in_processes(
             partial(_work_alone, work), self._of(self._share([])), tasks, min(workers, len(shares))

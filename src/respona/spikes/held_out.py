@@ -8,7 +8,7 @@ from respona.spikes.inference import UnitFit
 from respona.spikes.noise import Base, Spikes
 from respona.spikes.timeline import FOLDS
 
-ROUNDS = 3
+TOLERANCE = 0.5  # in posterior standard deviations
 SHORT_STEP = 0.05  # in log rate: so near, the likelihood is quadratic, and one round is enough
 
 
@@ -53,28 +53,25 @@ def predict(fit: UnitFit, blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray, n
         due = timeline.sum_blocks(noise.exposure, noise.mean(drive))
         return drive[segments] * (noise.block_counts[blocks].sum() / due[blocks].sum())
 
-    typical = noise.driven(with_kernels, training.kernels, _typical(training, blocks))
+    typical = noise.predicted(with_kernels, training.kernels, _typical(training, blocks))
     return segments, held_out(typical), held_out(noise.spread(without))
 
 
 def _learned_from(fit: UnitFit, blocks: np.ndarray) -> UnitFit:
     """It starts from the full fit, and learns its smoothing afresh."""
-    training, rounds = fit.restricted_to(blocks), range(ROUNDS)
+    training = fit.restricted_to(blocks)
 
     def is_near() -> bool:
         return np.abs(training.newton_step()[0]).max() < SHORT_STEP
 
-    if fit.effects is None:  # the full fit's sweep then serves for the first round
-        after, rounds = training.linearise(), rounds[1:]
-        if arrives := is_near():
-            training.relearn_smoothing()
-            arrives = is_near()
-        training.move(after)
-        if arrives:
-            return training
-    training.noise = fit.noise.restricted_to(blocks)
-    for turn in rounds:
-        training.improve(relearn=turn == 1)
+    after = training.linearise()
+    if arrives := fit.effects is None and is_near():  # covariates are learned only from new sweeps
+        training.relearn_smoothing()
+        arrives = is_near()
+    training.move(after)
+    if not arrives:
+        training.noise = fit.noise.restricted_to(blocks)
+        training.settle(TOLERANCE, relearn=True, coupled=False)
     return training
 
 

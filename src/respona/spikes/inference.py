@@ -65,18 +65,23 @@ class UnitFit:
         for stage, tolerance in enumerate(tolerances):
             if stage > 0:
                 self.noise = self.noise.with_learned_dispersion(self.drive(), self.kernel_priors.seconds / 4)
-            damping, previous, before = 1.0, np.zeros(self.kernels.size), self.kernels
-            for turn in range(MAX_ROUNDS):
-                recouple = turn % RECOUPLE_EVERY == 0 and bool(self.kernels.any())
-                step, length = self.improve(stage > 0 and turn == 0, damping, recouple)
-                if length < tolerance * widening:
-                    break
-                overshot = step @ previous < -0.7 * previous @ previous
-                onward = momentum * (self.kernels - before) * (step @ previous > 0)
-                before, self.kernels = self.kernels, self.kernels + onward
-                damping, previous = (damping / 2 if overshot else min(1.0, damping * 1.2)), step
+            length = self.settle(tolerance * widening, relearn=stage > 0, momentum=momentum)
         self.sweep_events()
         return bool(length < UNSETTLED * widening and np.isfinite(self.belief.means).all())
+
+    def settle(self, tolerance: float, relearn: bool, momentum: float = 0.0, coupled: bool = True) -> float:
+        """Rounds until a step is so short, damped where they swing. Returns the last step's length."""
+        damping, previous, before = 1.0, np.zeros(self.kernels.size), self.kernels
+        for turn in range(MAX_ROUNDS):
+            recouple = coupled and turn % RECOUPLE_EVERY == 0 and bool(self.kernels.any())
+            step, length = self.improve(relearn and turn == 0, damping, recouple)
+            if length < tolerance:
+                break
+            overshot = step @ previous < -0.7 * previous @ previous
+            onward = momentum * (self.kernels - before) * (step @ previous > 0)
+            before, self.kernels = self.kernels, self.kernels + onward
+            damping, previous = (damping / 2 if overshot else min(1.0, damping * 1.2)), step
+        return length
 
     def improve(self, relearn: bool, damping: float = 1.0, recouple: bool = False) -> tuple[np.ndarray, float]:
         """One round. Returns the kernels' undamped step, and its length."""

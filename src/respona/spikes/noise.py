@@ -98,6 +98,10 @@ class Noise(ABC):
         drive = self.timeline.spread_blocks(base.by_block)
         return drive if base.of_terms is None else self.combine(drive, base.of_terms)
 
+    def predicted(self, base: Base, kernels: np.ndarray, belief: Belief) -> np.ndarray:
+        """The drive whose mean is that over these amplitudes."""
+        return self.driven(base, kernels, belief)
+
     @abstractmethod
     def lift(self, linear: np.ndarray) -> np.ndarray:
         """From the scale on which effects add to that of the drive."""
@@ -181,6 +185,9 @@ class Spikes(Noise):
     def driven(self, base: Base, kernels: np.ndarray, belief: Belief) -> np.ndarray:
         return self._rates(base, _tables(kernels)[1], belief)[0]
 
+    def predicted(self, base: Base, kernels: np.ndarray, belief: Belief) -> np.ndarray:
+        return self._rates(base, _tables(kernels)[1], belief, float(base.by_block.mean()) * self.slot)[0]
+
     def by_block(self, response: np.ndarray | None) -> Self | None:
         if self.slot:
             return None
@@ -219,9 +226,11 @@ class Spikes(Noise):
             weights=weights,
         )
 
-    def _rates(self, base: Base, by_point: np.ndarray, belief: Belief) -> tuple[np.ndarray, np.ndarray]:
+    def _rates(
+        self, base: Base, by_point: np.ndarray, belief: Belief, odds: float = 0.0
+    ) -> tuple[np.ndarray, np.ndarray]:
         """With each cell's gain."""
-        gain = amplitudes.each_by_its_kernel(belief.probabilities, by_point, self.timeline.kernel_of)
+        gain = mean_gains(belief.probabilities, by_point, self.timeline.kernel_of, odds)
         rates = loops.apply_gains(self.timeline.cuts, gain, self.timeline.block_cuts, base.by_block)
         return rates if base.of_terms is None else rates * base.of_terms, gain
 
@@ -256,6 +265,17 @@ def _sums_before(ends: np.ndarray, moments: np.ndarray, values: np.ndarray | Non
 def boosts(kernels: np.ndarray) -> np.ndarray:
     """(kernels, lags, grid) factors on the rate."""
     return np.exp(np.clip(kernels[..., None] * GRID, -HIGHEST_LOG_GAIN / 2, HIGHEST_LOG_GAIN)).astype(np.float32)
+
+
+def mean_gains(probabilities: np.ndarray, by_point: np.ndarray, kernel_of: np.ndarray, odds: float) -> np.ndarray:
+    """(events, lags) from (kernels, grid, lags) factors.
+
+    Given a slot's usual `odds` of a spike, its probability is averaged: a rare huge amplitude can only fill the slot.
+    """
+    if not odds:
+        return amplitudes.each_by_its_kernel(probabilities, by_point, kernel_of)
+    empty = 1 / (1 + odds * by_point)
+    return mean_gains(probabilities, by_point * empty, kernel_of, 0) / mean_gains(probabilities, empty, kernel_of, 0)
 
 
 def _tables(kernels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

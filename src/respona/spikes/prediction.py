@@ -12,7 +12,7 @@ from respona.spikes.checks import to_seconds
 from respona.spikes.design import kernel_names, timing
 from respona.spikes.effects import mean_factors
 from respona.spikes.events import Events
-from respona.spikes.noise import HIGHEST_LOG_GAIN
+from respona.spikes.noise import HIGHEST_LOG_GAIN, mean_gains
 from respona.spikes.sampled import parse_cycles
 from respona.spikes.timeline import cell_edges, ticks
 
@@ -96,9 +96,9 @@ def _mean_changes(
     changes = grid[..., None] * _whole_kernels(result, unit)[:, None]
     if not result.of_spikes:
         return each_by_its_kernel(probabilities, changes, kernel_of)
-    return np.log(
-        each_by_its_kernel(probabilities, np.exp(changes.clip(-HIGHEST_LOG_GAIN, HIGHEST_LOG_GAIN)), kernel_of)
-    )
+    filled = result.baselines[unit] * result.settings.binomial_slot
+    factors = np.exp(changes.clip(-HIGHEST_LOG_GAIN, HIGHEST_LOG_GAIN))
+    return np.log(mean_gains(probabilities, factors, kernel_of, filled / max(1 - filled, 1e-9)))
 
 
 def _rates(
@@ -122,6 +122,5 @@ def _rates(
         linear += now - np.isfinite(phases) * np.log(np.exp(whole).mean()) if result.of_spikes else now
     if not result.of_spikes:
         return baseline + linear
-    slot = result.settings.slot * (result.settings.noise == "binomial")
     factors = np.exp(linear.clip(max=HIGHEST_LOG_GAIN))
-    return baseline * factors / (1 + baseline * slot * (factors - 1))
+    return baseline * factors / (1 + baseline * result.settings.binomial_slot * (factors - 1))

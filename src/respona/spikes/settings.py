@@ -77,6 +77,11 @@ class SpikeSettings(Settings):
         return self
 
     @property
+    def binomial_slot(self) -> float:
+        """Zero for other noise."""
+        return self.slot if self.noise == "binomial" else 0.0
+
+    @property
     def lag_edges(self) -> list[float]:
         """Whole bins, the last of which may reach past the window's stop."""
         start, stop = self.window

@@ -36,7 +36,7 @@ def p_values(fit: UnitFit) -> tuple[float, np.ndarray]:
     )
     overall = _simes(np.array([overall, _simes(_box_p(noise, boxes, *pooled, 0, dispersions))]))
 
-    drive = noise.driven(fit.background.base(noise), fit.kernels, fit.typical())
+    drive = noise.predicted(fit.background.base(noise), fit.kernels, fit.typical())
     score, information, dispersions = _linearise(noise, fit.background, drive, fit.kernels.shape, seconds)
     usual = np.median(dispersions)
     marginals = fit.kernel_priors.marginals((score + information @ fit.kernels.ravel()) / usual, information / usual)
