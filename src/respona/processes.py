@@ -1,5 +1,6 @@
 """Jobs shared between this process and others."""
 
+import gc
 import multiprocessing
 import os
 import pickle
@@ -77,6 +78,7 @@ def _start(parent: int) -> None:
 
 @lru_cache(maxsize=1)
 def _unpacked(packed: bytes) -> Callable[[Any], Any]:
+    gc.set_threshold(100_000)  # the libraries' many objects need not be searched for garbage
     work = pickle.loads(packed)
     threadpool_limits(1)  # once the work's libraries are loaded
     return work

@@ -143,7 +143,7 @@ def variances(probabilities: np.ndarray) -> np.ndarray:
     return np.maximum(probabilities @ GRID_32**2 - means_of(probabilities) ** 2, 1e-4)
 
 
-def without_tail(probabilities: np.ndarray, events: int) -> np.ndarray:
+def without_tail(probabilities: np.ndarray, events: int | np.ndarray) -> np.ndarray:
     """Less the tail that none of so many events would show: its exponential would swamp the rest."""
     shown = probabilities * (np.cumsum(probabilities[..., ::-1], axis=-1)[..., ::-1] > 0.5 / events)
     return shown / shown.sum(axis=-1, keepdims=True)

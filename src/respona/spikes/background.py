@@ -4,7 +4,7 @@ A Newton step on the kernels must move these too, so this is also where such a s
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -105,12 +105,14 @@ class Background:
         return noise.spread(self.base(noise, by_block))
 
     def distance(self, other: "Background") -> float:
-        moves = np.append(other.baseline.log_rates - self.baseline.log_rates, other.coefficients - self.coefficients)
-        return np.abs(moves).max()
+        moves = other.baseline.log_rates - self.baseline.log_rates, other.coefficients - self.coefficients
+        return np.abs(np.concatenate(moves)).max()
 
     def toward(self, target: "Background", share: float) -> "Background":
+        if share == 1:
+            return target
         coefficients = self.coefficients + share * (target.coefficients - self.coefficients)
-        return replace(self, baseline=self.baseline.toward(target.baseline, share), coefficients=coefficients)
+        return Background(self.baseline.toward(target.baseline, share), self.terms, coefficients)
 
     def eliminate(
         self, score: np.ndarray, block_residuals: np.ndarray, information: Information
@@ -122,7 +124,7 @@ class Background:
         )
         values, own, score = len(score) - len(self.coefficients), information.own - lost, score - lost_score
         if not len(self.coefficients):
-            return score, own, lambda step: replace(self, baseline=baseline_after(step))
+            return score, own, lambda step: Background(baseline_after(step), self.terms, self.coefficients)
         score[values:] -= self.terms.precisions * self.coefficients
         cross = own[values:, :values]
         solved = np.linalg.solve(own[values:, values:] + np.diag(self.terms.precisions), np.c_[cross, score[values:]])

@@ -3,8 +3,9 @@
 The prior is a first-order autoregression, whose spread and correlation are chosen by evidence.
 """
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from respona.compiled import compiled
 
 # Each standard deviation, in log rate, with each correlation.
 _SPREADS, _CORRELATIONS = map(np.ravel, np.meshgrid(np.geomspace(0.01, 3, 20), [0, 0.5, 0.8, 0.95, 0.99]))
+_MOMENTS = np.array([np.ones(len(_SPREADS)), np.log(_SPREADS), _CORRELATIONS])
 
 
 @dataclass(frozen=True)
@@ -27,12 +29,14 @@ class Baseline:
 
     def from_neighbours(self) -> np.ndarray:
         """Each block's log rate as the blocks on either side predict it."""
-        padded = np.pad(self.offsets, 1, mode="reflect")
+        padded = np.concatenate([self.offsets[1:2], self.offsets, self.offsets[-2:-1]])
         return self.level + (padded[:-2] + padded[2:]) * self.correlation / (1 + self.correlation**2)
 
     def toward(self, target: "Baseline", share: float) -> "Baseline":
         level = self.level + share * (target.level - self.level)
-        return replace(target, level=level, offsets=self.offsets + share * (target.offsets - self.offsets))
+        return Baseline(
+            level, self.offsets + share * (target.offsets - self.offsets), target.spread, target.correlation
+        )
 
     @property
     def precision(self) -> float:
@@ -43,9 +47,9 @@ class Baseline:
         """With the prior that each block's residual and weight support."""
         evidence = _evidence(weights * self.offsets + residuals, weights, _SPREADS, _CORRELATIONS)
         shares = np.exp(evidence - evidence.max())
-        shares /= shares.sum()
         # Means, not the best pair, so that the fit cannot flip between two neighbours for ever.
-        return Baseline(self.level, self.offsets, np.exp(shares @ np.log(_SPREADS)), shares @ _CORRELATIONS)
+        whole, log_spread, correlation = _MOMENTS @ shares
+        return Baseline(self.level, self.offsets, math.exp(log_spread / whole), correlation / whole)
 
     def eliminate(
         self, residuals: np.ndarray, weights: np.ndarray, shared: np.ndarray
@@ -55,35 +59,41 @@ class Baseline:
         `shared` is the (blocks, parameters) cross information. Returns what their score and information
         lose to the baseline, and the function from their step to the new baseline.
         """
-        innovation = self.spread**2 * (1 - self.correlation**2)
-        diagonal = weights + self.precision
-        diagonal[[0, -1]] -= self.correlation**2 / innovation
-        columns = np.column_stack([shared, weights, residuals + weights * self.log_rates])
-        solved = _solve_tridiagonal(diagonal, -self.correlation / innovation, columns.copy())
-        by_offsets = columns.T @ solved
-        with_level = columns.sum(axis=0) - by_offsets[-2]
-        lost = by_offsets[:, :-2] + np.outer(with_level, with_level[:-2]) / with_level[-2]
+        log_rates, innovation = self.log_rates, self.spread**2 * (1 - self.correlation**2)
+        columns = np.empty((len(weights), shared.shape[1] + 2))
+        columns[:, :-2], columns[:, -2], columns[:, -1] = shared, weights, residuals + weights * log_rates
+        solved, with_level = _solve_offsets(weights, self.precision, self.correlation, innovation, columns)
+        lost = columns.T @ solved[:, :-2] + with_level[:, None] * (with_level[:-2] / with_level[-2])
 
         def after(step: np.ndarray) -> Baseline:
             level = (with_level[-1] - with_level[:-2] @ step) / with_level[-2]
-            return replace(self, level=level, offsets=solved @ np.append(-step, (-level, 1)))
+            offsets = solved[:, -1] - level * solved[:, -2] - solved[:, :-2] @ step
+            return Baseline(level, offsets, self.spread, self.correlation)
 
-        return lost[-1] - self.log_rates @ shared, lost[:-2], after
+        return lost[-1] - log_rates @ shared, lost[:-2], after
 
 
 @compiled
-def _solve_tridiagonal(diagonal: np.ndarray, beside: float, columns: np.ndarray) -> np.ndarray:
-    """In place, and without the GIL."""
-    for row in range(1, len(diagonal)):
-        ratio = beside / diagonal[row - 1]
-        diagonal[row] -= ratio * beside
-        for column in range(columns.shape[1]):
-            columns[row, column] -= ratio * columns[row - 1, column]
-    for row in range(len(diagonal) - 1, -1, -1):
-        for column in range(columns.shape[1]):
-            known = beside * columns[row + 1, column] if row + 1 < len(diagonal) else 0.0
-            columns[row, column] = (columns[row, column] - known) / diagonal[row]
-    return columns
+def _solve_offsets(
+    weights: np.ndarray, precision: float, correlation: float, innovation: float, columns: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The columns under the offsets' tridiagonal precision, and what each still shares with the level."""
+    blocks, width = columns.shape
+    solved, with_level, diagonal = np.empty((blocks, width)), np.zeros(width), np.empty(blocks)
+    beside = -correlation / innovation
+    for row in range(blocks):
+        ratio = beside / diagonal[row - 1] if row else 0.0
+        diagonal[row] = (
+            weights[row] + precision - ratio * beside + (row == 0 or row == blocks - 1) * correlation * beside
+        )
+        for column in range(width):
+            solved[row, column] = columns[row, column] - (ratio * solved[row - 1, column] if row else 0.0)
+    for row in range(blocks - 1, -1, -1):
+        for column in range(width):
+            known = beside * solved[row + 1, column] if row + 1 < blocks else 0.0
+            solved[row, column] = (solved[row, column] - known) / diagonal[row]
+            with_level[column] += columns[row, column] - weights[row] * solved[row, column]
+    return solved, with_level
 
 
 @compiled

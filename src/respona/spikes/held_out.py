@@ -80,9 +80,8 @@ def _typical(training: UnitFit, blocks: np.ndarray) -> Belief:
     if training.effects is not None:
         return training.typical()
     timeline, kernel_of = training.timeline, training.timeline.kernel_of
-    seen = np.diff(timeline.clock[timeline.cuts[:, [0, -1]]])[:, 0] * blocks[timeline.block_of] + 1e-9
-    means = [
-        without_tail(np.average(training.belief.probabilities[own], axis=0, weights=seen[own]), own.sum())
-        for own in kernel_of == np.arange(len(training.kernels))[:, None]
-    ]
-    return Belief.of(np.array(means, np.float32)[kernel_of])
+    seen = timeline.seconds_seen * blocks[timeline.block_of] + 1e-9
+    counts = np.bincount(kernel_of)
+    sums = timeline.sum_kernels(training.belief.probabilities * seen[:, None], len(counts)).reshape(len(counts), -1)
+    means = without_tail(sums / sums.sum(axis=1, keepdims=True), counts[:, None])
+    return Belief.of(means.astype(np.float32)[kernel_of])

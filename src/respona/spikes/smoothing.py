@@ -53,7 +53,8 @@ class Smoother:
                 extra[lag] = PEAK_VARIANCE
         by_row = np.repeat(variances, np.diff(self._starts))
         used = by_row > 1e-6 * by_row.max()
-        return (self._rows[used].T * by_row[used]) @ self._rows[used] + np.diag(extra)
+        rows = self._rows[used]
+        return (rows.T * by_row[used]) @ rows + np.diag(extra)
 
     def _weigh(self, linear: np.ndarray, information: np.ndarray) -> tuple[float, np.ndarray]:
         """The log evidence of all candidates together, and each basis's share of the averaged covariance."""

@@ -116,6 +116,11 @@ class Timeline:
         """The seconds observed before each edge."""
         return np.r_[0, np.cumsum(self.exposure)]
 
+    @cached_property
+    def seconds_seen(self) -> np.ndarray:
+        """Of each event's window."""
+        return self.clock[self.cuts[:, -1]] - self.clock[self.cuts[:, 0]]
+
     def on_clock(self, observed_times: np.ndarray) -> np.ndarray:
         return np.interp(ticks(observed_times) + 0.5, self.edges, self.clock)
 
@@ -162,7 +167,7 @@ class Timeline:
         return np.add.reduceat(by_segment, self.block_cuts[:-1], axis=-1)
 
     def spread_blocks(self, by_block: np.ndarray) -> np.ndarray:
-        return np.repeat(by_block, np.diff(self.block_cuts))
+        return by_block.repeat(self.block_cuts[1:] - self.block_cuts[:-1])
 
 
 class Sums:
