@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from respona.spikes import pairs
+from respona.spikes import loops, pairs
 from respona.spikes.baseline import Baseline
 from respona.spikes.noise import Base, Noise
 from respona.spikes.timeline import Sums, Timeline
@@ -54,11 +54,13 @@ class Information:
             )
         if not len(terms.precisions):
             return cls(own, shared, weights.by_block)
-        weighted, cross = terms.columns.T * weights.by_segment, np.empty((len(terms.precisions), len(own)))
-        for term, column in enumerate(weighted if kernels else ()):
-            cross[term] = Sums(timeline, column).by_value(slope, kernels).sum(axis=0)
-        own = np.block([[own, cross.T], [cross, weighted @ terms.columns]])
-        return cls(own, np.hstack([shared, timeline.sum_blocks(weighted).T]), weights.by_block)
+        products, with_blocks = loops.weighted_moments(timeline.block_cuts, terms.columns.T, weights.by_segment)
+        information, values = np.zeros((len(own) + len(products),) * 2), len(own)
+        information[:values, :values], information[values:, values:] = own, products
+        for term, column in enumerate(terms.columns.T if kernels else (), start=values):
+            cross = Sums(timeline, column * weights.by_segment).by_value(slope, kernels).sum(axis=0)
+            information[term, :values] = information[:values, term] = cross
+        return cls(information, np.hstack([shared, with_blocks]), weights.by_block)
 
 
 @dataclass(frozen=True)

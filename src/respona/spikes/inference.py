@@ -140,8 +140,8 @@ class UnitFit:
         self.neglected[:, : self.kernels.size] = timeline.sum_kernels_by_block(score, kernels)
         if self.kernel_priors.of_spikes:  # amplitudes that offset each other vary less in sum, so fewer spikes are due
             excess = Sums(timeline, np.expm1(variance.clip(-2, 2, variance) * 0.5) * sweep.weights.by_segment)
-            of_terms = timeline.sum_blocks(self.background.terms.columns.T * excess.by_segment).T
-            self.neglected -= np.column_stack([excess.by_value(sweep.slope, kernels), of_terms, excess.by_block])
+            of_terms = [timeline.sum_blocks(excess.by_segment, column) for column in self.background.terms.columns.T]
+            self.neglected -= np.column_stack([excess.by_value(sweep.slope, kernels), *of_terms, excess.by_block])
 
     def sweep_events(self) -> None:
         base = self.background.base(self.noise)
