@@ -29,6 +29,7 @@ BENCHMARKS = {
     "mei-figure": meis.figure,
     "rapid": meis.rapid,
     "reading": sizes.reading,
+    "conversions": sizes.conversions,
     "readouts": sizes.readouts,
     "start": sizes.start,
     "spike-sizes": sizes.spike_fits,

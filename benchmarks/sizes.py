@@ -10,7 +10,7 @@ import pandas as pd
 
 import respona
 from benchmarks import images, spikes
-from benchmarks.measure import ON_DEVICE, Figure, command, python, timed, tool
+from benchmarks.measure import ON_DEVICE, SHARED, Figure, command, python, timed, tool
 from respona.csv_output import write_table
 from respona.images.readers import read_scan
 
@@ -135,6 +135,31 @@ def prediction(scratch, seed):
             )
         )
         yield timed(f"predict, {count:,} images", costs[-1], megabytes=round(costs[0][1] + 60))
+
+
+def conversions(scratch, seed):
+    """The commands that fit nothing, at about a paper's size and at ten times that."""
+    rng = np.random.default_rng(seed)
+    checkpoint = SHARED / "data/sensorium-checkpoints/sensorium_sota_model.pth"
+    yield timed("images import", command("images", "import", checkpoint, "--out", scratch / "imported"))
+    np.save(images_file := scratch / "images.npy", rng.integers(256, size=(5000, 36, 64), dtype=np.uint8))
+    pd.DataFrame({"time": np.arange(5000) + 1.0, "image": rng.permutation(5000)}).to_csv(
+        events := scratch / "events.csv", index=False
+    )
+    for cells, units in ((800, 20), (8000, 200)):
+        (folder := scratch / str(cells)).mkdir()
+        np.save(folder / "spks.npy", rng.random((cells, 40_100), np.float32))
+        np.save(folder / "iscell.npy", np.ones((cells, 2)))
+        shown = ["--images", images_file, "--column", "image", "--first", 0, "--overwrite", "--out", folder / "a.npz"]
+        cost = command("images", "from-imaging", folder, "--frame-rate", 8, "--events", events, *shown)
+        yield timed(f"images from-imaging, {cells:,} cells, 5,000 images", cost)
+        cost = command("images", "simulate", "--neurons", cells, "--images", 5000, "--out", folder / "mouse")
+        yield timed(f"images simulate, {cells:,} neurons, 5,000 images", cost)
+        cost = command("spikes", "simulate", "--units", units, "--events", events, "--out", folder / "session")
+        yield timed(f"spikes simulate and its fit, {units} units, 5,000 events", cost)
+        spikes.fit(folder / "session", run := folder / "run", "--no-report")
+        yield timed(f"spikes to-scan, {units} units", command("spikes", "to-scan", run, *shown))
+        yield timed(f"spikes to-phy, {units} units", command("spikes", "to-phy", run, "--out", folder))
 
 
 def reading(scratch, seed):
