@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import joblib
 import torch
+from threadpoolctl import ThreadpoolController
 
 from respona.errors import UserError
 
@@ -24,6 +26,17 @@ def torch_threads(count: int | None = None) -> Iterator[None]:
     finally:
         if changed:
             torch.set_num_threads(usual)
+
+
+def limit_this_thread(count: int) -> None:
+    """To so many of PyTorch's threads, for as long as it lives. `torch.set_num_threads` would reach all others too."""
+    torch.get_num_threads()  # the first call in a thread sets the usual number
+    _openmp().limit(limits=count)
+
+
+@cache
+def _openmp() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="openmp")
 
 
 @contextmanager

@@ -1,4 +1,5 @@
 import copy
+import threading
 
 import numpy as np
 import pytest
@@ -6,7 +7,8 @@ import torch
 from torch import nn
 
 from respona import UserError
-from respona.images import ImageModel, simulate
+from respona.hardware import torch_threads
+from respona.images import ImageModel, simulate, training
 from respona.images.metrics import correlation
 from respona.images.recipes.published import LurzRecipe, SensoriumRecipe
 from respona.images.scan import Scan
@@ -201,3 +203,21 @@ def test_evaluate_never_scores_an_image_that_was_fitted(scan, image_run):
     assert image_run[1].evaluate(Scan.from_arrays(images, responses)) == pytest.approx(image_run[1].scores)
     with pytest.raises(UserError, match="nothing to score"):
         image_run[1].evaluate(Scan.from_arrays(images[seen], responses[seen]))
+
+
+def test_members_that_share_the_cores_learn_what_they_would_alone(small, monkeypatch):
+    step, used = training.Member.step, set()
+
+    def watched(*arguments):
+        used.add((threading.get_ident(), torch.get_num_threads()))
+        return step(*arguments)
+
+    with torch_threads(1):
+        alone = quick_fit(small, ensemble=2, epochs=3, device="cpu")
+    monkeypatch.setattr(training.Member, "step", watched)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 2)
+    with torch_threads(2):
+        together = quick_fit(small, ensemble=2, epochs=3, device="cpu")
+        assert torch.get_num_threads() == 2
+    assert {count for _, count in used} == {1} and threading.get_ident() not in dict(used)
+    np.testing.assert_allclose(together.history_["loss"], alone.history_["loss"], rtol=1e-3)

@@ -54,11 +54,11 @@ class Feed:
             return self.kept[rows].permute(0, 3, 1, 2), states
         return self._maps(self.data.images[rows], states), states
 
-    def nudged(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def nudged(self, rows: Tensor, generator: torch.Generator | None) -> tuple[Tensor, Tensor, Tensor]:
         """With each image moved by up to a pixel, and how far that is across the maps, as (rows, 1, 2) x and y."""
         images, states = self.data.images[rows], self.data.states[rows]
         (height, width), device = images.shape[2:], images.device
-        moves = torch.randint(-1, 2, (len(rows), 2), device=device)
+        moves = torch.randint(-1, 2, (len(rows), 2), generator=generator, device=device)
         ys, xs = (
             (torch.arange(n, device=device) - moves[:, at, None]).clamp(0, n - 1) for at, n in ((1, height), (0, width))
         )

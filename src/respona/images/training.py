@@ -1,8 +1,11 @@
 """The training loop that every recipe shares. An ensemble's members go through the epochs side by side."""
 
 import math
+import operator
+import threading
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Protocol
 
@@ -12,6 +15,7 @@ import torch
 from torch import Tensor
 
 from respona.errors import UserError
+from respona.hardware import limit_this_thread
 from respona.images.metrics import correlation, mean_of_defined
 from respona.images.recipes.base import IMPROVEMENT, Number, Recipe
 from respona.images.replay import Replayed, has_graphs
@@ -51,11 +55,14 @@ class Member:
         """One update on these rows of a scan. Returns their summed loss, and the number of responses."""
         return self.update(scan, rows, self.recipe.pace(progress, self.scores), self.recipe.prior_weight(progress))
 
-    def train_epoch(self) -> Tensor:
+    def train_epoch(self, stop: threading.Event, *seeds: int) -> Tensor:
+        seed_with(*seeds, generator=self.recipe.generator)
         self.recipe.core.train(self.learning_core)
         steps, done = self.recipe.batches(), len(self.scores)
         progress = (done + (np.arange(len(steps)) + 0.5) / len(steps)) / self.recipe.epochs
-        sums = [self.step(*step, share) for step, share in zip(steps, progress.tolist(), strict=True)]
+        sums = [
+            self.step(*step, share) for step, share in zip(steps, progress.tolist(), strict=True) if not stop.is_set()
+        ]
         self.publish()
         return torch.stack(sums).sum(0)
 
@@ -132,9 +139,9 @@ def validate(members: Sequence[Member]) -> list[float]:
     return [math.nan if (mean := mean_of_defined(row)) is None else mean for row in scores]
 
 
-def seed_with(*numbers: int) -> None:
+def seed_with(*numbers: int, generator: torch.Generator | None = None) -> None:
     """Each member's every epoch has a seed of its own, so a resumed fit draws what an unbroken one does."""
-    torch.manual_seed(int(np.random.SeedSequence(numbers).generate_state(1)[0]))
+    (generator or torch).manual_seed(int(np.random.SeedSequence(numbers).generate_state(1)[0]))
 
 
 def train(
@@ -146,10 +153,7 @@ def train(
     began = time.perf_counter() - (history[-1][1] if history else 0)
     progress("Training epochs", len(history), epochs)
     while running := [index for index, member in enumerate(members) if member.running]:
-        sums = []
-        for index in running:
-            seed_with(seed, index, len(history) + 1)
-            sums.append(members[index].train_epoch())
+        sums = _train_epoch({index: members[index] for index in running}, seed, len(history) + 1)
         loss, scores = float(torch.div(*torch.stack(sums).sum(0))), validate(members)
         if not math.isfinite(loss + sum(scores)):
             raise UserError(
@@ -175,6 +179,24 @@ def train(
         member.restore_best()
     final = [_correlations(members, scan)[-1] for scan in range(len(members[0].recipe.feeds))]
     return pd.DataFrame(history, columns=HISTORY).astype({"epoch": int}), final
+
+
+def _train_epoch(members: dict[int, Member], seed: int, epoch: int) -> list[Tensor]:
+    """Members whose steps are small divide the CPU's cores among them, where that comes out even."""
+    recipe, cores, stop = next(iter(members.values())).recipe, torch.get_num_threads(), threading.Event()
+    together = (
+        recipe.has_small_steps
+        and recipe.generator is not None
+        and not any(own.on_disk for member in members.values() for own in member.recipe.feeds)
+    )
+    jobs = [partial(member.train_epoch, stop, seed, index, epoch) for index, member in members.items()]
+    if not together or (at_once := math.gcd(len(members), cores)) == 1:
+        return [job() for job in jobs]
+    with ThreadPoolExecutor(at_once, initializer=limit_this_thread, initargs=(cores // at_once,)) as threads:
+        try:
+            return list(threads.map(operator.call, jobs))
+        finally:
+            stop.set()  # on Ctrl-C, the others need not finish their epoch
 
 
 def _begin(members: Sequence[Member], checkpoint: Checkpoint | None) -> list[list[float]]:

@@ -29,11 +29,14 @@ class Recipe(nn.Module, ABC):
     core_shape: ClassVar[CoreShape]
     batch_size: ClassVar[int]
     starts_fitted = False  # whether the first state competes with the epochs'
+    has_small_steps = False  # too small to keep several cores busy
     epochs: int
 
     def __init__(self, settings: ImageSettings, feeds: Sequence[Feed], readout: str) -> None:
         super().__init__()
         self.settings, self.feeds, self.core = settings, feeds, feeds[0].core
+        # Its own on the CPU, where members may train at once. A CUDA graph follows only the default one.
+        self.generator = torch.Generator() if feeds[0].data.states.is_cpu else None
         self.trials = sum(len(feed.data.train) for feed in feeds)
         scans = [feed.data for feed in feeds]
         apart = settings.feature_sharing == "off" or len(scans) == 1
@@ -64,7 +67,7 @@ class Recipe(nn.Module, ABC):
         """One epoch's steps: a scan and some of its rows. The scans take turns, each at its own pace."""
         steps = []
         for scan, feed in enumerate(self.feeds):
-            rows = feed.data.train[torch.randperm(len(feed.data.train))]
+            rows = feed.data.train[torch.randperm(len(feed.data.train), generator=self.generator)]
             parts = self.cut(rows if feed.on_disk else rows.to(feed.data.states.device))
             steps += [((at + 0.5) / len(parts), scan, rows) for at, rows in enumerate(parts)]
         return [step[1:] for step in sorted(steps, key=lambda step: step[:2])]
@@ -81,7 +84,7 @@ class Recipe(nn.Module, ABC):
     def rates(self, scan: int, rows: Tensor, weights: Tensor) -> Tensor:
         """As training draws them."""
         head = self.heads[scan]
-        return head.readout(*self.feeds[scan](rows), head.places.draw(len(rows)), weights)
+        return head.readout(*self.feeds[scan](rows), head.places.draw(len(rows), self.generator), weights)
 
     @abstractmethod
     def make_places(self, data: TrainingData, architecture: Architecture) -> Places: ...

@@ -60,9 +60,11 @@ class JitteredPositions(Places):
     def mean(self) -> Tensor:
         return self.map() + self.offsets
 
-    def draw(self, batch: int) -> Tensor:
+    def draw(self, batch: int, generator: torch.Generator | None) -> Tensor:
         return torch.addcmul(
-            self.mean(), self.offsets.new_empty(batch, *self.offsets.shape).normal_(), self.log_jitter.exp()
+            self.mean(),
+            self.offsets.new_empty(batch, *self.offsets.shape).normal_(generator=generator),
+            self.log_jitter.exp(),
         )
 
     def cost(self, weights: Tensor) -> Tensor:
@@ -86,8 +88,10 @@ class NoisyMasks(Places):
     def mean(self) -> Tensor:
         return torch.addcmul(self.start, self.envelope, self.changes)
 
-    def draw(self, batch: int) -> Tensor:
-        changes = torch.addcmul(self.changes, torch.randn_like(self.changes), self.log_noise.exp())
+    def draw(self, batch: int, generator: torch.Generator | None) -> Tensor:
+        changes = torch.addcmul(
+            self.changes, torch.empty_like(self.changes).normal_(generator=generator), self.log_noise.exp()
+        )
         return torch.addcmul(self.start, self.envelope, changes)
 
     def cost(self, weights: Tensor) -> Tensor:
@@ -101,6 +105,7 @@ class DefaultRecipe(Recipe):
     def __init__(self, settings: ImageSettings, feeds: Sequence[Feed], readout: str) -> None:
         super().__init__(settings, feeds, readout)
         kind = "scratch" if settings.core is None else "fine-tuned" if settings.fine_tune else "frozen"
+        self.has_small_steps = not settings.fine_tune
         self.starts_fitted = readout == "factorized" and kind != "scratch"
         schedule = "trunk" if isinstance(self.core, Trunk) and (self.starts_fitted or settings.fine_tune) else kind
         # On a given core, each readout sees only its own scan's trials.
@@ -138,8 +143,8 @@ class DefaultRecipe(Recipe):
         head = self.heads[scan]
         if self.settings.core is not None or head.readout.factorized:
             return super().rates(scan, rows, weights)
-        maps, states, moves = self.feeds[scan].nudged(rows)
-        return head.readout(maps, states, head.places.draw(len(rows)) + moves, weights)
+        maps, states, moves = self.feeds[scan].nudged(rows, self.generator)
+        return head.readout(maps, states, head.places.draw(len(rows), self.generator) + moves, weights)
 
     def make_places(self, data: TrainingData, architecture: Architecture) -> Places:
         positions = JitteredPositions(data, architecture, self.settings.cortex_map)
@@ -173,7 +178,8 @@ class DefaultRecipe(Recipe):
 
     def draw_weights(self, scan: int) -> Tensor:
         head = self.heads[scan]
-        return head.weights(torch.randn_like(head.readout.weights) * head.get_parameter("log_noise").exp())
+        normal = torch.empty_like(head.readout.weights).normal_(generator=self.generator)
+        return head.weights(normal * head.get_parameter("log_noise").exp())
 
     def prior_weight(self, progress: float) -> float:
         return PRIOR_WEIGHT * min(1, progress / PRIOR_RAMP)

@@ -18,7 +18,7 @@ class Places(nn.Module, ABC):
     @abstractmethod
     def mean(self) -> Tensor: ...
 
-    def draw(self, batch: int) -> Tensor:
+    def draw(self, batch: int, generator: torch.Generator | None) -> Tensor:
         """With the noise that trains them."""
         return self.mean()
 

@@ -37,8 +37,8 @@ class SampledPositions(Places):
         self.free.data.clamp_(-1, 1)
         return self.map() + self.free
 
-    def draw(self, batch: int) -> Tensor:
-        normal = self.spread.new_empty(2, batch, len(self.free), 1).normal_()
+    def draw(self, batch: int, generator: torch.Generator | None) -> Tensor:
+        normal = self.spread.new_empty(2, batch, len(self.free), 1).normal_(generator=generator)
         return torch.addcmul(torch.addcmul(self.mean(), normal[0], self.spread[0]), normal[1], self.spread[1])
 
     def cost(self, weights: Tensor) -> Tensor:
