@@ -80,9 +80,10 @@ def _rapid(scratch, seed, baseline):
         return np.transpose([np.diff(np.searchsorted(own, onsets[:, None] + window))[:, 0] for own in trains])
 
     def score(responses):
-        model = respona.images.ImageModel(epochs=12).fit(**scan | {"responses": responses})
-        test = scan["tiers"] == "test"
-        return np.nanmean(correlation(model.predict(scan["images"][test]), drive[test]))
+        """Over three training seeds, which differ by as much as the two kinds of response may."""
+        given, test = scan | {"responses": responses}, scan["tiers"] == "test"
+        models = (respona.images.ImageModel(epochs=12, seed=own).fit(**given) for own in range(3))
+        return np.nanmean([correlation(model.predict(scan["images"][test]), drive[test]) for model in models])
 
     # The window that follows the true drive best, which no lab could know.
     windows = [(start / 100, stop / 100) for start in range(0, 20, 2) for stop in range(start + 2, 32, 2)]

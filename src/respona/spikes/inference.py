@@ -23,7 +23,8 @@ from respona.spikes.timeline import Sums
 
 # Steps are measured in posterior standard deviations. The smoothing is learned again between these stages.
 TOLERANCES = (6.0, 1.5, 0.5, 0.15)
-MANY_EVENTS = 2500  # to a kernel. With more, a standard deviation is too little to matter, and the tolerances widen.
+# They widen only where a standard deviation is tiny and a round is slow: beyond so many events to a kernel, and cells.
+MANY_EVENTS, MANY_CELLS = 2500, 500_000
 UNSETTLED = 2.0
 RECOUPLE_EVERY = 3  # rounds
 
@@ -61,7 +62,8 @@ class UnitFit:
 
     def converge(self, tolerances: tuple[float, ...] = TOLERANCES, momentum: float = 0.0) -> bool:
         """Run to the end, and say whether the estimate settled."""
-        widening = max(1, np.sqrt(np.bincount(self.timeline.kernel_of).min() / MANY_EVENTS))
+        fewest, cells = np.bincount(self.timeline.kernel_of).min(), self.timeline.cuts.size
+        widening = max(1, min(np.sqrt(fewest / MANY_EVENTS), cells / MANY_CELLS))
         for stage, tolerance in enumerate(tolerances):
             if stage > 0:
                 self.noise = self.noise.with_learned_dispersion(self.drive(), self.kernel_priors.seconds / 4)
