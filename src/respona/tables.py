@@ -25,7 +25,8 @@ SEPARATORS = (";", "\t", ",", "|", " ")
 HEADER_WITHIN, LONGEST_LINE = 100, 2**22  # lines, and characters
 PADDING = ["NA", "N/A", "n/a", "#N/A"]
 MISSING = [*PADDING, "NaN", "nan"]
-EXCEL_ROWS = ROWS_AT_ONCE = 2**20
+EXCEL_ROWS = 2**20
+ROWS_AT_ONCE = 2**20
 _RENAME = "Give the columns those names"
 _TOTALS = ("total", "grand total", "sum", "mean", "average")
 

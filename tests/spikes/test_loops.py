@@ -1,5 +1,6 @@
 """The compiled loops and the baseline's algebra, each against a slow and obvious twin."""
 
+import tracemalloc
 from unittest import mock
 
 import numpy as np
@@ -177,3 +178,16 @@ def test_quantiles_of_an_even_posterior_and_of_a_miss():
     even = np.diff(EDGES) / EDGES[-1]
     missed = 0.5 * even + 0.5 * (GRID == 0)
     np.testing.assert_allclose(amplitudes.quantile(np.array([even, missed]), 0.3), [0.3 * EDGES[-1], 0])
+
+
+def test_a_baseline_on_a_search_grid_takes_no_memory_for_its_cells():
+    timeline = Timeline.regular(0.01, 200, np.array([[0.0, 100], [100, 200]]))
+    noise = Spikes(timeline, np.arange(0.05, 200, 0.1))
+    Background.fitted(Spikes(timeline, noise.times), Terms.none(timeline))  # compiles
+    tracemalloc.start()
+    try:
+        level = Background.fitted(noise, Terms.none(timeline)).baseline.level
+        assert tracemalloc.get_traced_memory()[1] < timeline.cuts.size
+    finally:
+        tracemalloc.stop()
+    np.testing.assert_allclose(np.exp(level), 10, rtol=0.01)

@@ -38,7 +38,7 @@ class Member:
 
     def __init__(self, recipe: Recipe, device: torch.device) -> None:
         self.recipe = recipe.to(device)
-        graphed = has_graphs(device) and not any(feed.on_disk for feed in recipe.feeds)
+        graphed = has_graphs(device) and not recipe.on_disk
         self.optimiser = torch.optim.AdamW(recipe.parameter_groups(), weight_decay=0, fused=True, capturable=graphed)
         update = partial(_update, recipe, self.optimiser, [group["lr"] for group in self.optimiser.param_groups])
         self.update: Callable[..., Tensor] = Replayed(update, device) if graphed else update
@@ -187,7 +187,7 @@ def _train_epoch(members: dict[int, Member], seed: int, epoch: int) -> list[Tens
     together = (
         recipe.has_small_steps
         and recipe.generator is not None
-        and not any(own.on_disk for member in members.values() for own in member.recipe.feeds)
+        and not any(member.recipe.on_disk for member in members.values())
     )
     jobs = [partial(member.train_epoch, stop, seed, index, epoch) for index, member in members.items()]
     if not together or (at_once := math.gcd(len(members), cores)) == 1:

@@ -44,12 +44,7 @@ def columns_of(table: Any, required: list[str], what: str) -> dict[str, Any]:
 
 
 def encode(labels: Any, what: str) -> tuple[np.ndarray, list[str]]:
-    """Each label's index into the names, which are text."""
-    codes, names = _small_codes(labels, what)
-    return codes.astype(np.intp), names
-
-
-def _small_codes(labels: Any, what: str) -> tuple[np.ndarray, list[str]]:
+    """Each label's index into the names, which are text. The indices have the smallest type that holds them."""
     given = pd.Categorical(pd.Series(labels))
     if len(missing := np.flatnonzero(given.codes < 0)):
         raise UserError(
@@ -62,7 +57,7 @@ def _small_codes(labels: Any, what: str) -> tuple[np.ndarray, list[str]]:
 
 def by_label(times: np.ndarray, labels: Any) -> dict[str, np.ndarray]:
     """Each unit's times, in their given order."""
-    codes, names = _small_codes(labels, "unit")
+    codes, names = encode(labels, "unit")
     ends = np.cumsum(np.bincount(codes))[:-1]
     order = np.argsort(codes, kind="stable")  # a radix sort, for small codes
     return {name: times[rows] for name, rows in zip(names, np.split(order, ends), strict=False)}

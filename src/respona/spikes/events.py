@@ -33,6 +33,7 @@ class Events:
         if not column or column not in columns:
             return cls(times, np.zeros(len(times), np.intp), ["all"], columns, np.arange(len(times)))
         kinds, names = encode(columns[column], f"event {column!r}")
+        kinds = kinds.astype(np.intp)
         check_distinct(names, column)
         return cls(times, kinds, names, columns, np.arange(len(times)))
 

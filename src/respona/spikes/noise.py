@@ -73,7 +73,8 @@ class Noise(ABC):
         other = copy.copy(self)
         vars(other).update(attributes)
         if attributes.keys() & {"totals", "timeline"}:
-            vars(other).pop("_counts", None)
+            for cached in ("_counts", "_cell_counts"):
+                vars(other).pop(cached, None)
         return other
 
     def restricted_to(self, blocks: np.ndarray) -> Self:
@@ -165,13 +166,17 @@ class Spikes(Noise):
         self.slot, self._on_clock = slot, timeline.on_clock(times)
 
     @cached_property
-    def _counts(self) -> tuple[Sums, np.ndarray]:
-        sums = Sums(self.timeline, self.totals)
-        return sums, padded(sums.by_cell)
+    def _counts(self) -> Sums:
+        return Sums(self.timeline, self.totals)
+
+    @cached_property
+    def _cell_counts(self) -> np.ndarray:
+        """Only a sweep needs these, and a search has far too many cells for them."""
+        return padded(self._counts.by_cell)
 
     @property
     def block_counts(self) -> np.ndarray:
-        return self._counts[0].by_block
+        return self._counts.by_block
 
     def lift(self, linear: np.ndarray) -> np.ndarray:
         return np.exp(linear)
@@ -208,12 +213,12 @@ class Spikes(Noise):
         # The binomial's log(1 + odds) lies under its tangent, which leaves a Poisson with less exposure.
         free = 1 / (1 + rates * self.slot) if self.slot else None
         posterior, cavity, slope, running = sweeps.sweep_spikes(
-            timeline.cuts, timeline.kernel_of, timeline.longest, self._counts[1],
+            timeline.cuts, timeline.kernel_of, timeline.longest, self._cell_counts,
             self.exposure if free is None else self.exposure * free, 1 / self.dispersion, padded(kernels), boost,
             by_point, prior, sharpness, gain, rates,
         )  # fmt: skip
         belief, slope, expected = Belief.of(posterior), slope.reshape(len(prior), -1), Sums(timeline, rates, running)
-        counts, due = self._counts[0], expected.by_value(slope, len(kernels))
+        counts, due = self._counts, expected.by_value(slope, len(kernels))
         weights = expected if free is None else Sums(timeline, rates * free)
         return Sweep(
             belief,
@@ -318,14 +323,15 @@ class Trace(Noise):
         timeline, means = self.timeline, belief.means.copy()
         residuals, by_segment = self.moments(self.driven(base, kernels, belief))
         weights, own = Sums(timeline, by_segment), kernels[timeline.kernel_of]
-        curvatures = (weights.by_cell * own**2).sum(axis=1)
+        curvatures = _curvatures(weights, own)
         posterior, variances = sweeps.sweep_trace(
             timeline.cuts, timeline.kernel_of, timeline.longest, kernels, prior, by_segment, curvatures, residuals,
             means, TRACE_PASSES,
         )  # fmt: skip
-        score = Sums(timeline, residuals).by_value(means, len(kernels))
+        left = Sums(timeline, residuals)
+        score = left.by_value(means, len(kernels))
         score -= weights.by_value(variances, len(kernels)) * kernels.ravel()
-        cavity = self._mixture(own, means, residuals, weights, sharpness)[0].clip(min=1e-20).astype(np.float32)
+        cavity = self._mixture(own, means, left, sharpness * curvatures)[0].clip(min=1e-20).astype(np.float32)
         slope, shared = timeline.in_each_cell(means), weights.by_value(means, len(kernels))
         return Sweep(
             Belief(posterior, means),
@@ -345,7 +351,8 @@ class Trace(Noise):
 
     def summarise(self, sweep: Sweep, kernels: np.ndarray, prior: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
         own = kernels[self.timeline.kernel_of]
-        weights, centres, spreads = self._mixture(own, sweep.belief.means, sweep.residuals(), sweep.weights, sharpness)
+        left, curvatures = Sums(self.timeline, sweep.residuals()), sharpness * _curvatures(sweep.weights, own)
+        weights, centres, spreads = self._mixture(own, sweep.belief.means, left, curvatures)
         weights *= prior
         weights /= weights.sum(axis=1, keepdims=True)
 
@@ -367,14 +374,19 @@ class Trace(Noise):
         return self.timeline.sum_blocks(self.exposure)
 
     def _mixture(
-        self, own: np.ndarray, means: np.ndarray, residuals: np.ndarray, weights: Sums, sharpness: np.ndarray
+        self, own: np.ndarray, means: np.ndarray, residuals: Sums, curvatures: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """In the cavity, each grid point's likelihood, and the centre and spread that its normal takes on."""
-        curvature = (sharpness * (weights.by_cell * own**2).sum(axis=1))[:, None]
-        linear = (self.timeline.sum_cells(residuals) * own).sum(axis=1, keepdims=True) + curvature * means[:, None]
+        curvature = curvatures[:, None]
+        linear = (residuals.by_cell * own).sum(axis=1, keepdims=True) + curvature * means[:, None]
         log_likelihood, centres, shrink = sweeps.normal_point.py_func(GRID, SPREADS, linear, curvature)  # type: ignore[attr-defined]
         likelihood = np.exp(log_likelihood - log_likelihood.max(axis=1, keepdims=True)) * np.sqrt(shrink)
         return likelihood, centres, SPREADS * np.sqrt(shrink)
 
     def _residuals_before(self, means: np.ndarray, ends: np.ndarray) -> np.ndarray:
         return _sums_before(ends, self.timeline.on_clock(self.times), self.values - means[self.segments])
+
+
+def _curvatures(weights: Sums, own: np.ndarray) -> np.ndarray:
+    """Of the log likelihood in each amplitude, from each event's own kernel."""
+    return (weights.by_cell * own**2).sum(axis=1)

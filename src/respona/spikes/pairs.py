@@ -127,7 +127,7 @@ def neglected(
             later, ahead = event + step, aheads[event, step]
             own, other, share = kernel_of[event], kernel_of[later], covariance[event, step] * (1.0 if step else 0.5)
             for met in range(lags - ahead):
-                mine, following = np.uintp(met + ahead), np.uintp(met + ahead + 1)
+                following = np.uintp(met + ahead + 1)
                 before, now, after = padded[other, met], padded[other, met + 1], padded[own, following + np.uintp(1)]
                 head, tail = share * _head(at, event, later, ahead, met), share * _tail(at, event, later, ahead, met)
                 score[later, met] -= head * padded[own, following] + tail * after

@@ -42,7 +42,7 @@ def to_stored(result: AnyResult) -> Stored:
         "history": settings.history,
         "phases": len(parts[0].cycles),
     }
-    tables = {name: getattr(result, name) for name in TABLES if optional.get(name, name != "amplitudes")}
+    tables = {name: getattr(result, name) for name in TABLES if name != "amplitudes" and optional.get(name, True)}
     tables["amplitudes"] = (with_recording(piece, part) for part in parts for piece in amplitudes_in_pieces(part))
     return Stored(manifest, model, data, {f"{name}.csv": table for name, table in tables.items()})
 

@@ -63,6 +63,10 @@ class Recipe(nn.Module, ABC):
         """The size of the ensemble that is trained from scratch, unless the user says."""
         return 1
 
+    @property
+    def on_disk(self) -> bool:
+        return any(feed.on_disk for feed in self.feeds)
+
     def batches(self) -> list[tuple[int, Tensor]]:
         """One epoch's steps: a scan and some of its rows. The scans take turns, each at its own pace."""
         steps = []
