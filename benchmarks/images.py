@@ -11,7 +11,8 @@ from sklearn.linear_model import RidgeCV
 
 import respona
 from benchmarks.measure import ON_DEVICE, SHARED, Figure, command, timed, tool, yardstick
-from respona.hardware import choose_device, choose_precision
+from respona.compute.hardware import choose_device, choose_precision
+from respona.compute.memory import keep_freed_memory
 from respona.images.feed import Feed
 from respona.images.fused.sampling import weighted_sample
 from respona.images.metrics import correlation
@@ -25,7 +26,6 @@ from respona.images.training import Member
 from respona.images.training_data import TrainingData
 from respona.images.transfer import read_source
 from respona.images.trunks import Trunk, TrunkShape
-from respona.memory import keep_freed_memory
 from respona.settings import no_progress
 
 BATCH, NEURONS, CPU = 64, 5335, torch.device("cpu")

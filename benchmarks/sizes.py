@@ -11,8 +11,8 @@ import pandas as pd
 import respona
 from benchmarks import images, spikes
 from benchmarks.measure import ON_DEVICE, SHARED, Figure, command, python, timed, tool
-from respona.csv_output import write_table
 from respona.images.readers import read_scan
+from respona.io.csv_output import write_table
 
 
 def _session(scratch, units, trials, seed):

@@ -2,7 +2,7 @@
 
 import respona
 from respona.cli import app
-from respona.settings import Options
+from respona.settings import Options, meanings
 
 
 def _commands(parent, path):
@@ -23,8 +23,9 @@ def _api():
         for name in package.__all__:
             if isinstance(value := getattr(package, name), type) and issubclass(value, Options):
                 yield f"\n### {name}\n\n| Setting | Default | Meaning |\n|---|---|---|"
+                meaning = meanings(value)
                 yield from (
-                    f"| `{key}` | `{own.default!r}` | {own.description} |" for key, own in value.model_fields.items()
+                    f"| `{key}` | `{own.default!r}` | {meaning[key]} |" for key, own in value.model_fields.items()
                 )
             elif callable(value):
                 yield f"\n::: {value.__module__}.{name}\n"

@@ -17,7 +17,7 @@ import respona
 )
 def test_bad_settings_are_named(settings, cause):
     with pytest.raises(respona.UserError, match=cause):
-        respona.spikes.SpikeModel(**settings)
+        respona.spikes.SpikeSettings.parse(settings)
 
 
 def test_a_window_is_covered_by_whole_bins():

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from respona import UserError, storage
+from respona import UserError
+from respona.io import storage
 
 
 @pytest.fixture
@@ -30,7 +31,7 @@ def test_a_failed_fit_leaves_the_earlier_run_and_nothing_else(run, fault):
 def test_a_killed_fit_leaves_no_run_and_does_not_block_the_next(tmp_path):
     program = """if True:
         import os, pathlib, sys
-        from respona import storage
+        from respona.io import storage
         with storage.new_run(pathlib.Path(sys.argv[1]), False) as folder:
             (folder / "half").touch()
             os._exit(9)

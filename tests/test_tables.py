@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from respona import UserError
-from respona.csv_output import write_table
-from respona.sample_tables import read_samples
-from respona.tables import read_table
+from respona.io.csv_output import write_table
+from respona.io.sample_tables import read_samples
+from respona.io.tables import read_table
 
 CLEAN = "unit,time\n007,0.5\nNA,1.25\n7,1234.125\n"
 
@@ -106,7 +106,7 @@ def test_a_table_in_pieces_reads_back_whole(tmp_path_factory, rows):
 
 def test_a_table_read_in_pieces_is_the_same(tmp_path, monkeypatch):
     (path := tmp_path / "table.csv").write_text("unit;time\n007;1\n7;2\n;\n;\nb ;3,5\nb;4\n007;5\n")
-    monkeypatch.setattr("respona.tables.ROWS_AT_ONCE", 2)
+    monkeypatch.setattr("respona.io.tables.ROWS_AT_ONCE", 2)
     table = read_table(path, ["time"], ["unit"])
     assert list(table["unit"]) == ["007", "7", "b", "b", "007"] and list(table["time"]) == [1, 2, 3.5, 4, 5]
     path.write_text("unit,time\na,1\na,2.5\na,True\n")

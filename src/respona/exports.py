@@ -1,17 +1,23 @@
-"""Public names that are imported on first use, so that starting up costs nothing."""
+"""A family's public names, imported on first use so that starting up costs nothing."""
 
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any
 
+import lazy_loader
 
-def lazily(package: str, names_by_module: dict[str, list[str]]) -> tuple[Callable[[str], Any], list[str]]:
-    """A package's `__getattr__` and `__all__`."""
-    module_of = {name: module for module, names in names_by_module.items() for name in names}
+
+def public_names(
+    family: str, classes: dict[str, list[str]], commands: dict[str, list[str]]
+) -> tuple[Callable[[str], Any], Callable[[], list[str]], list[str]]:
+    """Its `__getattr__`, `__dir__` and `__all__`, from names by their module in the family and in `workflows`.
+
+    lazy-loader reads no stub that points out of its package, so the family's stub repeats these names for editors.
+    """
+    find_class, _, class_names = lazy_loader.attach(family, submod_attrs=classes)
+    find_command, _, command_names = lazy_loader.attach("respona.workflows", submod_attrs=commands)
 
     def find(name: str) -> Any:
-        if name not in module_of:
-            raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return getattr(import_module(f"respona.{module_of[name]}"), name)
+        return find_command(name) if name in command_names else find_class(name)
 
-    return find, sorted(module_of)
+    names = sorted(class_names + command_names)
+    return find, names.copy, names

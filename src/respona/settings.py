@@ -1,9 +1,11 @@
-"""What every fit's settings and estimator have in common."""
+"""What all settings have in common."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+import docstring_parser
+from annotated_types import Interval
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from respona.errors import UserError, listed
 
@@ -40,8 +42,12 @@ class Options(BaseModel):
         return [f"--{name.replace('_', '-')}" for name in names if getattr(self, name) != fields[name].default]
 
 
+Seed = Annotated[int, Interval(ge=0, lt=2**32)]
+
+
 class Settings(Options):
-    seed: int = Field(0, ge=0, lt=2**32, description="Seed of every random choice.")
+    seed: Seed = 0
+    """Seed of every random choice."""
 
 
 def split_at_commas(names: object) -> object:
@@ -64,30 +70,8 @@ def explain(error: ValidationError) -> str:
     return " ".join(sentences)
 
 
-SettingsType = TypeVar("SettingsType", bound=Settings)
-
-
-class Estimator(Generic[SettingsType]):
-    """Holds settings in scikit-learn's manner, without the second that importing it takes."""
-
-    schema: ClassVar[type[Any]]
-
-    def __init__(self, **settings: Any) -> None:
-        self._given: dict[str, Any] = {}
-        self.set_params(**settings)
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return self.settings.model_dump() | self._given
-
-    def set_params(self, **settings: Any) -> Self:
-        self.settings: SettingsType = self.schema.parse(self._given | settings)
-        self._given |= settings
-        return self
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self._given.items())})"
-
-    def __getattr__(self, name: str) -> Any:
-        if name.endswith("_") and not name.startswith("_") and "result_" not in vars(self):
-            raise AttributeError(f"{type(self).__name__} has no results yet. Call fit first.")
-        raise AttributeError(f"{type(self).__name__} has no attribute {name!r}.")
+def meanings(schema: type) -> dict[str, str]:
+    """What each setting means, from the docstring under it."""
+    documented = [base for base in reversed(schema.__mro__) if base.__module__.startswith("respona.")]
+    found = (setting for base in documented for setting in docstring_parser.parse_from_object(base).params)
+    return {setting.arg_name: " ".join((setting.description or "").split()) for setting in found}

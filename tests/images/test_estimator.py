@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from respona import UserError
-from respona.hardware import torch_threads
+from respona.compute.hardware import torch_threads
 from respona.images import ImageModel, simulate, training
 from respona.images.metrics import correlation
 from respona.images.recipes.published import LurzRecipe, SensoriumRecipe

@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 
 import respona
 from respona import UserError
-from respona.hardware import torch_threads
+from respona.compute.hardware import torch_threads
 from respona.images import ImageSettings, ridge, transfer
 from respona.images.recipes import refit
 from respona.images.trunks import Trunk, TrunkShape

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from scipy.io import savemat
 
 import respona
-from respona import UserError, arrays
+from respona import UserError
+from respona.io import arrays
 from respona.spikes import ReadSettings, SpikeModel, SpikeSettings
 from respona.spikes.readers import Files, read_events, read_recording, read_sorting
 from respona.spikes.recording import Recording

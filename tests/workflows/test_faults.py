@@ -17,9 +17,10 @@ import pytest
 import torch
 
 import respona
-from respona import UserError, storage
+from respona import UserError
 from respona.cli import main
 from respona.images.recipes import default
+from respona.io import storage
 from respona.spikes import SpikeModel, fitter
 from respona.spikes.fitter import unit_threads
 from tests.images.helpers import quick_fit
@@ -50,7 +51,7 @@ def refit(spike_files, out):
 KILLED_AT_STEP = """
 import os, sys
 from pathlib import Path
-from respona import storage
+from respona.io import storage
 
 out = Path(sys.argv[1])
 stored = storage.read_run(out)

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
@@ -13,7 +13,7 @@ from respona.images.settings import ImageSettings, ImagingSettings, MeiSettings,
 
 app = App(name="images", help="Networks that predict neurons from images.")
 DEFAULTS, SIMULATED = ImageSettings.parse({}), MouseSettings.parse({})
-Device = Annotated[str, Parameter(help=ImageSettings.model_fields["device"].description)]
+Device = Annotated[str, Parameter(help="cpu, cuda, cuda:N or mps. auto takes a GPU where there is one.")]
 ScanName = Annotated[str | None, Parameter(help="Which of the run's scans. Default: the only one.")]
 Axes = Annotated[str | None, Parameter(help="Of --responses, such as neurons,images,repeats. Default: as they show.")]
 IMAGING = ImagingSettings.parse({})
@@ -94,8 +94,10 @@ def evaluate(
         responses: For a folder or zip of pictures, its .npy. Default: the one beside it that is named so.
         intervals: Add each score's 95% bootstrap interval.
     """
-    options = {"scan": scan, "responses": responses, "axes": axes, "intervals": intervals, "device": device}
-    print(json.dumps(respona.images.evaluate(run, data, **options), indent=2))
+    scores = respona.images.evaluate(
+        run, data, scan=scan, responses=responses, axes=axes, intervals=intervals, device=device
+    )
+    print(json.dumps(scores, indent=2))
 
 
 @app.command(name="import")
@@ -104,7 +106,7 @@ def import_checkpoint(
     /,
     *,
     out: RunOut,
-    linear: Annotated[bool, Parameter(help=ImageSettings.model_fields["linear"].description)] = False,
+    linear: bool = False,
     size: tuple[int, int] = (36, 64),
     overwrite: Overwrite = False,
     report: Report = True,
@@ -113,6 +115,7 @@ def import_checkpoint(
 
     Args:
         checkpoint: A file of the model's state_dict.
+        linear: The checkpoint's core has no nonlinearity, which its file cannot say.
         size: The height and width, in pixels, of the images that it was trained on.
     """
     result = respona.images.import_checkpoint(
@@ -171,7 +174,13 @@ def from_imaging(
         frame_times: Table or .npy with each frame's time (seconds). Default: those of the NWB series.
         cortex: Table with each region's x and y in the brain. Default: the centres of the NWB masks.
     """
-    files = {"events": events, "images": images, "out": out, "frame_times": frame_times, "cortex": cortex}
+    files: dict[str, Any] = {
+        "events": events,
+        "images": images,
+        "out": out,
+        "frame_times": frame_times,
+        "cortex": cortex,
+    }
     scan = respona.images.from_imaging(source, **files, overwrite=overwrite, **settings.model_dump())
     print(scan.summary, f"Wrote {out}", sep="\n")
 

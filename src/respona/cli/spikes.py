@@ -97,8 +97,10 @@ def to_scan(
         out: The .npz to write.
         seed: Of the tiers that repeated images get.
     """
-    options = {"recording": recording, "seed": seed, "overwrite": overwrite} | settings.model_dump()
-    print(respona.spikes.to_scan(run, images=images, out=out, **options).summary, f"Wrote {out}", sep="\n")
+    scan = respona.spikes.to_scan(
+        run, images=images, out=out, recording=recording, seed=seed, overwrite=overwrite, **settings.model_dump()
+    )
+    print(scan.summary, f"Wrote {out}", sep="\n")
 
 
 @app.command

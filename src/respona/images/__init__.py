@@ -1,16 +1,18 @@
 """Networks that predict visual neurons from the images that they were shown."""
 
-from respona.exports import lazily
+from respona.exports import public_names
 
-__getattr__, __all__ = lazily(
+__getattr__, __dir__, __all__ = public_names(
     __name__,
-    {
-        "images.estimator": ["ImageModel"],
-        "images.result": ["ImageResult"],
-        "images.settings": ["ImageSettings", "MeiSettings", "MouseSettings"],
-        "images.meis.result": ["MeiResult"],
-        "workflows.mei": ["mei"],
-        "workflows.scans": ["from_imaging"],
-        "workflows.images": ["evaluate", "fit", "import_checkpoint", "predict", "simulate"],
+    classes={
+        "estimator": ["ImageModel"],
+        "result": ["ImageResult"],
+        "settings": ["ImageSettings", "MeiSettings", "MouseSettings"],
+        "meis.result": ["MeiResult"],
+    },
+    commands={
+        "images": ["evaluate", "fit", "import_checkpoint", "predict", "simulate"],
+        "meis": ["mei"],
+        "scans": ["from_imaging"],
     },
 )

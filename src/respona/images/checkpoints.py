@@ -18,7 +18,7 @@ from respona.images.architecture import Architecture
 from respona.images.cores import Core, CoreShape
 from respona.images.network import Network, Scales
 from respona.images.readouts import Readout, cell_positions
-from respona.storage import under
+from respona.io.storage import under
 
 Weights = dict[str, Tensor]
 BEHAVIOR_CHANNELS = 3  # pupil size, its change, and running

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from respona import arrays
 from respona.errors import UserError, about, listed
 from respona.images.readers import imaging, read_scan, read_stimuli
 from respona.images.readers.pictures import SUFFIXES, responses_beside
 from respona.images.scan import Stimuli
 from respona.images.split import split_trials
+from respona.io import arrays
 from respona.status import Inspection, describe_dropped
 
 

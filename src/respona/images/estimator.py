@@ -7,28 +7,28 @@ import numpy as np
 import pandas as pd
 
 from respona.errors import about
+from respona.estimator import Estimator
 from respona.images.fitting import fit_scans
 from respona.images.metrics import Intervals, Scores
 from respona.images.network import Network
 from respona.images.result import ImageResult
 from respona.images.scan import Scan
-from respona.images.settings import ImageSettings
+from respona.images.settings import ImageParameters, ImageSettings
 from respona.images.transfer import read_source
-from respona.settings import Estimator, Progress, no_progress
+from respona.settings import Progress, no_progress
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class ImageModel(Estimator[ImageSettings]):
+class ImageModel(ImageParameters, Estimator[ImageSettings, ImageResult]):
     """A convolutional core with a readout for each neuron.
 
-    Its settings are those of `ImageSettings`. After `fit`, `neurons_`, `history_`, `scores_` and `intervals_` are as in
+    After `fit`, `neurons_`, `history_`, `scores_` and `intervals_` are as in
     the run folder, `module_` is the network, and `result_` holds everything.
     """
 
-    schema = ImageSettings
-    result_: ImageResult
+    _schema = ImageSettings
 
     def fit(self, images: Any, responses: Any, *, progress: Progress = no_progress, **labels: Any) -> Self:
         """images: (trials, [channels,] height, width). responses: (trials, neurons), NaN where missing.
@@ -41,7 +41,7 @@ class ImageModel(Estimator[ImageSettings]):
         behavior: (trials, variables). pupil_center: (trials, 2).
         """
         scans = [(None, Scan.from_arrays(images, responses, **labels))]
-        self.result_ = fit_scans(scans, self.settings, read_source(self.settings), progress)
+        self._result = fit_scans(scans, self.settings, read_source(self.settings), progress)
         return self
 
     def fit_scans(self, scans: Mapping[str, Mapping[str, Any]], *, progress: Progress = no_progress) -> Self:
@@ -51,7 +51,7 @@ class ImageModel(Estimator[ImageSettings]):
             with about(name):
                 return name, Scan.from_arrays(**scans[name], name=str(name))
 
-        self.result_ = fit_scans(map(checked, scans), self.settings, read_source(self.settings), progress)
+        self._result = fit_scans(map(checked, scans), self.settings, read_source(self.settings), progress)
         return self
 
     def predict(self, images: Any, **options: Any) -> np.ndarray:

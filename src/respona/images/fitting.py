@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import nn
 
+from respona.compute.hardware import choose_device, choose_precision, torch_threads, whole_float32
 from respona.errors import UserError, about
-from respona.hardware import choose_device, choose_precision, torch_threads, whole_float32
 from respona.images import training_data, trunk_choice
 from respona.images.architecture import AnyCore
 from respona.images.cores import Core

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from respona.storage import Stored, prefixed, under
+from respona.io.storage import Stored, prefixed, under
 
 
 def to_format_3(old: Stored) -> Stored:

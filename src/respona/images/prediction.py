@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from respona.compute.hardware import torch_threads, whole_float32
 from respona.errors import UserError
-from respona.hardware import torch_threads, whole_float32
 from respona.images.network import Network
 from respona.images.scan import Stimuli
 

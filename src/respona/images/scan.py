@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from respona.arrays import check_bytes
 from respona.errors import UserError
+from respona.io.arrays import check_bytes
 
 MAX_CHANNELS, MAX_BEHAVIOR = 16, 64
 Size = tuple[int, int]  # height and width

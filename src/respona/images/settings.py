@@ -2,65 +2,65 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from os import PathLike, fspath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from annotated_types import Ge, Interval
+from pydantic import field_validator, model_validator
 
 from respona.errors import UserError
-from respona.settings import Options, Settings
+from respona.settings import Options, Seed, Settings
 
-Sides = tuple[Annotated[int, Field(ge=1, le=4096)], Annotated[int, Field(ge=1, le=4096)]]
+Sides = tuple[Annotated[int, Interval(ge=1, le=4096)], Annotated[int, Interval(ge=1, le=4096)]]
 
 
-class ImageSettings(Settings):
-    recipe: Literal["default", "lurz", "sensorium"] = Field(
-        "default", description="Model and schedule: Respona's own, Lurz and others' (2021), or the Sensorium baseline."
-    )
-    core: str | None = Field(
-        None,
-        description="A trained core: a run, a Lurz or Sensorium checkpoint, vgg16, resnet18, or a file of their "
-        "weights. Default: train one.",
-    )
-    fine_tune: bool = Field(False, description="Go on training the --core, which is otherwise frozen.")
-    linear: bool = Field(False, description="The checkpoint's core has no nonlinearity, which its file cannot say.")
-    layer: str | None = Field(
-        None, description="Of vgg16 (such as conv2_2) or resnet18 (layer3.0). Default: the best on validation."
-    )
-    size: int | None = Field(
-        None, ge=16, le=512, description="vgg16 or resnet18 sees about size x size pixels. Default: as for --layer."
-    )
-    readout: Literal["auto", "gaussian", "factorized"] = Field(
-        "auto", description="A position or a mask for each neuron. auto is factorized on vgg16 and resnet18."
-    )
-    cortex_map: Literal["auto", "affine", "mlp", "off"] = Field(
-        "auto", description="From a neuron's place in the brain to its position. auto is the recipe's own."
-    )
-    feature_sharing: Literal["on", "off"] = Field("on", description="Cells matched across scans share their weights.")
-    behavior: Literal["on", "off"] = Field("on", description="Use behaviour and pupil position where a scan has them.")
-    loss: Literal["auto", "poisson", "gaussian"] = Field(
-        "auto", description="auto is gaussian for a scan whose responses go negative, such as dF/F."
-    )
-    penalty: float | None = Field(
-        None, ge=0, description="Weight of the published recipes' L1 penalty on the readout. Default: theirs."
-    )
-    ensemble: int | None = Field(
-        None, ge=1, le=100, description="Models to train and average. Default: by the recipe and the amount of data."
-    )
-    epochs: int | None = Field(
-        None, ge=1, le=10_000, description="Passes over the training images, at most. Default: the recipe decides."
-    )
-    resize: Sides | None = Field(
-        None, description="Height and width in pixels to bring images to, now and in predictions. Default: as they are."
-    )
-    shrink: int | None = Field(
-        None, ge=1, description="Average squares of this many pixels a side. Default: to about 36 x 64 in all."
-    )
-    precision: Literal["auto", "float32", "bfloat16"] = Field(
-        "auto", description="Of the core in training. auto takes bfloat16 where the hardware has it."
-    )
-    device: str = Field("auto", description="cpu, cuda, cuda:N or mps. auto takes a GPU where there is one.")
+@dataclass(kw_only=True, repr=False, eq=False)
+class ImageParameters:
+    """What `ImageModel` holds as given, and `ImageSettings` checks."""
 
+    seed: Seed = 0
+    """Seed of every random choice."""
+    recipe: Literal["default", "lurz", "sensorium"] = "default"
+    """Model and schedule: Respona's own, Lurz and others' (2021), or the Sensorium baseline."""
+    core: str | None = None
+    """A trained core: a run, a Lurz or Sensorium checkpoint, vgg16, resnet18, or a file of their weights. Default:
+    train one."""
+    fine_tune: bool = False
+    """Go on training the --core, which is otherwise frozen."""
+    linear: bool = False
+    """The checkpoint's core has no nonlinearity, which its file cannot say."""
+    layer: str | None = None
+    """Of vgg16 (such as conv2_2) or resnet18 (layer3.0). Default: the best on validation."""
+    size: Annotated[int, Interval(ge=16, le=512)] | None = None
+    """vgg16 or resnet18 sees about size x size pixels. Default: as for --layer."""
+    readout: Literal["auto", "gaussian", "factorized"] = "auto"
+    """A position or a mask for each neuron. auto is factorized on vgg16 and resnet18."""
+    cortex_map: Literal["auto", "affine", "mlp", "off"] = "auto"
+    """From a neuron's place in the brain to its position. auto is the recipe's own."""
+    feature_sharing: Literal["on", "off"] = "on"
+    """Cells matched across scans share their weights."""
+    behavior: Literal["on", "off"] = "on"
+    """Use behaviour and pupil position where a scan has them."""
+    loss: Literal["auto", "poisson", "gaussian"] = "auto"
+    """auto is gaussian for a scan whose responses go negative, such as dF/F."""
+    penalty: Annotated[float, Ge(0)] | None = None
+    """Weight of the published recipes' L1 penalty on the readout. Default: theirs."""
+    ensemble: Annotated[int, Interval(ge=1, le=100)] | None = None
+    """Models to train and average. Default: by the recipe and the amount of data."""
+    epochs: Annotated[int, Interval(ge=1, le=10_000)] | None = None
+    """Passes over the training images, at most. Default: the recipe decides."""
+    resize: Sides | None = None
+    """Height and width in pixels to bring images to, now and in predictions. Default: as they are."""
+    shrink: Annotated[int, Ge(1)] | None = None
+    """Average squares of this many pixels a side. Default: to about 36 x 64 in all."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Of the core in training. auto takes bfloat16 where the hardware has it."""
+    device: str = "auto"
+    """cpu, cuda, cuda:N or mps. auto takes a GPU where there is one."""
+
+
+class ImageSettings(Options, ImageParameters):
     @field_validator("core", mode="before")
     @classmethod
     def _path_as_text(cls, value: Any) -> Any:
@@ -76,14 +76,22 @@ class ImageSettings(Settings):
 
 
 class MouseSettings(Settings):
-    neurons: int = Field(200, ge=1, le=20_000, description="In each scan: simple and complex cells in turn.")
-    images: int = Field(1000, ge=16, le=100_000, description="Training images in each scan.")
-    size: tuple[int, int] = Field((24, 32), description="The images' height and width in pixels.")
-    scans: int = Field(1, ge=1, le=100, description="Scans of this mouse. They share only their test images.")
-    matched: float = Field(1.0, ge=0, le=1, description="Share of the neurons that every scan holds.")
-    count: float = Field(2.0, gt=0, le=1000, description="Mean spike count. Lower is noisier.")
-    behavior: bool = Field(False, description="Add running, which scales responses, and eye movements.")
-    noise: Literal["poisson", "gaussian"] = Field("poisson", description="gaussian gives responses about zero.")
+    neurons: Annotated[int, Interval(ge=1, le=20_000)] = 200
+    """In each scan: simple and complex cells in turn."""
+    images: Annotated[int, Interval(ge=16, le=100_000)] = 1000
+    """Training images in each scan."""
+    size: tuple[int, int] = (24, 32)
+    """The images' height and width in pixels."""
+    scans: Annotated[int, Interval(ge=1, le=100)] = 1
+    """Scans of this mouse. They share only their test images."""
+    matched: Annotated[float, Interval(ge=0, le=1)] = 1.0
+    """Share of the neurons that every scan holds."""
+    count: Annotated[float, Interval(gt=0, le=1000)] = 2.0
+    """Mean spike count. Lower is noisier."""
+    behavior: bool = False
+    """Add running, which scales responses, and eye movements."""
+    noise: Literal["poisson", "gaussian"] = "poisson"
+    """gaussian gives responses about zero."""
 
     @model_validator(mode="after")
     def _possible(self) -> Self:
@@ -95,28 +103,23 @@ class MouseSettings(Settings):
 
 
 class MeiSettings(Settings):
-    top: int | None = Field(
-        None, ge=1, description="Take this many neurons, the best predicted first. Default: --neurons."
-    )
-    neurons: str | None = Field(
-        None, description="Take these, counted from 0: such as 0,5,9 or 0-63, or all. Default: --top."
-    )
-    norm: float | None = Field(
-        None,
-        gt=0,
-        le=1e6,
-        description="L2 norm of (image - training mean) / training SD. Default: a fifth of a training image's, "
-        "kept within the monitor's range.",
-    )
-    blur: float = Field(0, ge=0, le=100, description="Blur the gradient by so many pixels at first, such as 1.5.")
-    starts: int = Field(12, ge=1, le=100, description="Climbs from different starts. Fewer are faster, and less sure.")
-    controls: bool = Field(
-        False, description="Add the least exciting input, the mask, the best Gabor and the members' agreement."
-    )
-    degrees: float | None = Field(
-        None, gt=0, le=360, description="The image's width in degrees of visual angle. Default: sizes are in pixels."
-    )
-    device: str = Field("auto", description=ImageSettings.model_fields["device"].description)
+    top: Annotated[int, Ge(1)] | None = None
+    """Take this many neurons, the best predicted first. Default: --neurons."""
+    neurons: str | None = None
+    """Take these, counted from 0: such as 0,5,9 or 0-63, or all. Default: --top."""
+    norm: Annotated[float, Interval(gt=0, le=1e6)] | None = None
+    """L2 norm of (image - training mean) / training SD. Default: a fifth of a training image's, kept within the
+    monitor's range."""
+    blur: Annotated[float, Interval(ge=0, le=100)] = 0
+    """Blur the gradient by so many pixels at first, such as 1.5."""
+    starts: Annotated[int, Interval(ge=1, le=100)] = 12
+    """Climbs from different starts. Fewer are faster, and less sure."""
+    controls: bool = False
+    """Add the least exciting input, the mask, the best Gabor and the members' agreement."""
+    degrees: Annotated[float, Interval(gt=0, le=360)] | None = None
+    """The image's width in degrees of visual angle. Default: sizes are in pixels."""
+    device: str = "auto"
+    """cpu, cuda, cuda:N or mps. auto takes a GPU where there is one."""
 
     @field_validator("neurons", mode="before")
     @classmethod
@@ -142,22 +145,23 @@ class MeiSettings(Settings):
 
 
 class ShownSettings(Options):
-    column: str = Field("image", description="The events' column that names the image shown. A blank is no image.")
-    first: int = Field(0, ge=0, le=1, description="The number that the column gives the first image of an .npy.")
-    resize: Sides | None = Field(
-        None, description="Height and width in pixels to bring images to. Default: as they are."
-    )
+    column: str = "image"
+    """The events' column that names the image shown. A blank is no image."""
+    first: Annotated[int, Interval(ge=0, le=1)] = 0
+    """The number that the column gives the first image of an .npy."""
+    resize: Sides | None = None
+    """Height and width in pixels to bring images to. Default: as they are."""
 
 
 class ImagingSettings(ShownSettings):
-    window: tuple[float, float] = Field((0.05, 0.55), description="Seconds after an image's onset to average over.")
-    frame_rate: float | None = Field(
-        None, gt=0, le=1e5, description="In Hz, if the first frame is at the events' time zero. Default: --frame-times."
-    )
-    series: str | None = Field(None, description="The NWB imaging series. Default: the only one.")
-    event_times: str | None = Field(
-        None, description="The onsets' column, MATLAB variable, or NWB table/column. Default: time, or the only one."
-    )
+    window: tuple[float, float] = (0.05, 0.55)
+    """Seconds after an image's onset to average over."""
+    frame_rate: Annotated[float, Interval(gt=0, le=1e5)] | None = None
+    """In Hz, if the first frame is at the events' time zero. Default: --frame-times."""
+    series: str | None = None
+    """The NWB imaging series. Default: the only one."""
+    event_times: str | None = None
+    """The onsets' column, MATLAB variable, or NWB table/column. Default: time, or the only one."""
 
     @model_validator(mode="after")
     def _forward(self) -> Self:

@@ -12,7 +12,7 @@ import filelock
 import torch
 from torch import Tensor
 
-from respona.storage import new_file
+from respona.io.storage import new_file
 
 MEMORY_BYTES = 2**30
 

@@ -15,7 +15,7 @@ from respona.images.readouts import Readout
 from respona.images.result import ImageResult, ScanResult
 from respona.images.settings import ImageSettings
 from respona.images.training import HISTORY
-from respona.storage import Stored, prefixed, under
+from respona.io.storage import Stored, prefixed, under
 
 _FIELDS = ("name", "neuron_ids", "statuses", "trials")
 _DATA = (

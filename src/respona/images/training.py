@@ -14,14 +14,14 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from respona.compute.hardware import limit_this_thread
+from respona.compute.memory import keep_freed_memory
 from respona.errors import UserError
-from respona.hardware import limit_this_thread
 from respona.images.metrics import correlation, mean_of_defined
 from respona.images.recipes.base import IMPROVEMENT, Number, Recipe
 from respona.images.replay import Replayed, has_graphs
-from respona.memory import keep_freed_memory
+from respona.io.storage import prefixed, under
 from respona.settings import Progress
-from respona.storage import prefixed, under
 
 HISTORY = ["epoch", "seconds", "loss", "validation_correlation"]
 Arrays = dict[str, np.ndarray]

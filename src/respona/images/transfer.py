@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from respona import storage
 from respona.errors import UserError, about, listed
 from respona.images import checkpoints
 from respona.images.architecture import AnyCore
@@ -14,6 +13,7 @@ from respona.images.settings import ImageSettings
 from respona.images.split import NO_IMAGES
 from respona.images.stored import from_stored
 from respona.images.trunks import LAYERS, Trunk, TrunkShape
+from respona.io import storage
 
 HUB = {"vgg16": "timm/vgg16.tv_in1k", "resnet18": "timm/resnet18.a1_in1k"}
 _TELLTALES = {"vgg16": "features.28.weight", "resnet18": "layer4.1.conv2.weight"}

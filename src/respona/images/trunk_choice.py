@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from respona.hardware import choose_precision
+from respona.compute.hardware import choose_precision
 from respona.images.metrics import correlation, mean_of_defined
 from respona.images.recipes.base import affordable
 from respona.images.ridge import WIDTHS, fit_ridge

@@ -1,16 +1,15 @@
 """Each unit's impulse response, and its answer to every single event, when events overlap."""
 
-from respona.exports import lazily
+from respona.exports import public_names
 
-__getattr__, __all__ = lazily(
+__getattr__, __dir__, __all__ = public_names(
     __name__,
-    {
-        "spikes.estimator": ["SpikeModel"],
-        "spikes.result": ["SpikeResult"],
-        "spikes.settings": ["ReadSettings", "SpikeSettings"],
-        "spikes.pooled": ["PooledResult"],
-        "spikes.simulation_settings": ["SimulationSettings"],
-        "workflows.spikes": ["fit", "predict", "simulate", "to_phy"],
-        "workflows.scans": ["to_scan"],
+    classes={
+        "estimator": ["SpikeModel"],
+        "result": ["SpikeResult"],
+        "settings": ["ReadSettings", "SpikeSettings"],
+        "pooled": ["PooledResult"],
+        "simulation_settings": ["SimulationSettings"],
     },
+    commands={"spikes": ["fit", "predict", "simulate", "to_phy"], "scans": ["to_scan"]},
 )

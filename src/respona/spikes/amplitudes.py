@@ -10,7 +10,7 @@ from itertools import product
 
 import numpy as np
 
-from respona.compiled import compiled
+from respona.compute.compiled import compiled
 from respona.spikes.grid import EDGES, GRID, GRID_32, POINTS, plus_scaled, read, scaled, times, total
 
 MEANS = 1.2 ** np.arange(-19, 14)  # under covariates, priors are tabulated at these means

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from respona.compiled import compiled
+from respona.compute.compiled import compiled
 
 # Each standard deviation, in log rate, with each correlation.
 _SPREADS, _CORRELATIONS = map(np.ravel, np.meshgrid(np.geomspace(0.01, 3, 20), [0, 0.5, 0.8, 0.95, 0.99]))

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from respona.errors import UserError, listed
+from respona.io.tables import column_key, in_natural_order, label_text
 from respona.spikes.objects import plain_times
-from respona.tables import column_key, in_natural_order, label_text
 
 LATEST_TIME = 1e11  # seconds; past any clock, and within what whole microseconds can count
 

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
-from respona.compiled import compiled
+from respona.compute.compiled import compiled
 from respona.spikes import loops, pairs
 from respona.spikes.timeline import Sums
 

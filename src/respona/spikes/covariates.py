@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from respona.errors import UserError, listed
+from respona.io.tables import column_key, in_natural_order, numbers_or_labels
 from respona.spikes import breathing
 from respona.spikes.events import Events, check_distinct
 from respona.spikes.settings import SpikeSettings
-from respona.tables import column_key, in_natural_order, numbers_or_labels
 
 SINCE_LAST = "log2 seconds since last"
 LONGEST_GAP = 30  # windows; a longer wait counts as this one

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from respona.errors import UserError, listed
-from respona.sample_tables import read_samples
+from respona.io.sample_tables import read_samples
+from respona.io.tables import column_key, numbers_or_labels
 from respona.spikes import readers
 from respona.spikes.fitter import FEWEST
 from respona.spikes.readers import kilosort, nwb, open_ephys, variables
@@ -18,7 +19,6 @@ from respona.spikes.recording import Recording
 from respona.spikes.sampled import is_sampled
 from respona.spikes.settings import ReadSettings, SpikeSettings
 from respona.status import Inspection, describe_dropped
-from respona.tables import column_key, numbers_or_labels
 
 FASTEST = 500  # Hz
 OUT = ["--out", "RUN"]

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from respona.errors import UserError, listed
+from respona.io.tables import column_key, label_text
 from respona.spikes.checks import columns_of, encode, to_seconds
-from respona.tables import column_key, label_text
 
 
 @dataclass(frozen=True)

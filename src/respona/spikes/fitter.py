@@ -13,8 +13,8 @@ import joblib
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from respona.memory import keep_freed_memory
-from respona.processes import in_processes, may_start_processes
+from respona.compute.memory import keep_freed_memory
+from respona.compute.processes import in_processes, may_start_processes
 from respona.settings import Progress, no_progress
 from respona.spikes import components, terms
 from respona.spikes.design import Design

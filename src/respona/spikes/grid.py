@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from respona import vectors
-from respona.compiled import inlined
-from respona.vectors import LANES
+from respona.compute import vectors
+from respona.compute.compiled import inlined
+from respona.compute.vectors import LANES
 
 POINTS = 2 * LANES
 GRID = np.r_[np.arange(LANES) / 8, 2 * 1.165 ** np.arange(LANES)]

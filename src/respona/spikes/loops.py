@@ -5,7 +5,7 @@ Indices are cast to unsigned, which spares the check for negative ones.
 
 import numpy as np
 
-from respona.compiled import compiled
+from respona.compute.compiled import compiled
 
 _IN_CACHE = 512  # segments
 

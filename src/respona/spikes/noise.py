@@ -14,12 +14,12 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy.special import ndtr
 
+from respona.compute.vectors import aligned, padded
 from respona.spikes import amplitudes, loops, sweeps
 from respona.spikes.amplitudes import Belief
 from respona.spikes.grid import GRID
 from respona.spikes.sweeps import SPREADS
 from respona.spikes.timeline import Sums, Timeline
-from respona.vectors import aligned, padded
 
 HIGHEST_LOG_GAIN = 30.0
 LEVELS = (0.025, 0.975)

@@ -8,7 +8,7 @@ each cell's edge, of which both are differences. `aheads[event, step]` is that l
 
 import numpy as np
 
-from respona.compiled import compiled, inlined
+from respona.compute.compiled import compiled, inlined
 
 
 @inlined

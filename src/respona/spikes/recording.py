@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from respona.errors import UserError
+from respona.io.tables import column_key
 from respona.spikes import objects
 from respona.spikes.checks import by_label, columns_of, from_samples, to_seconds
 from respona.spikes.events import Events
 from respona.spikes.sampled import parse_cycles, parse_traces
 from respona.spikes.settings import SpikeSettings
-from respona.tables import column_key
 
 DAY, MAX_UNITS = 86_400, 50_000
 

@@ -7,7 +7,7 @@ spikes. The mean rate would reject a right model, and the fitted one would have 
 import numpy as np
 from scipy import special
 
-from respona.compiled import compiled, inlined
+from respona.compute.compiled import compiled, inlined
 from respona.spikes import grid
 from respona.spikes.grid import POINTS, plus_scaled, read, scaled, times, total, write
 from respona.spikes.inference import UnitFit

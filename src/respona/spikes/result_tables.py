@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from respona.io.tables import ROWS_AT_ONCE
 from respona.spikes import population, terms
 from respona.spikes.features import features
 from respona.spikes.uncertainty import Z_95
-from respona.tables import ROWS_AT_ONCE
 
 if TYPE_CHECKING:
     from respona.spikes.result import SpikeResult

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from respona.errors import UserError, listed
+from respona.io.tables import column_key
 from respona.spikes.breathing import BREATH_RATES, inhalation_onsets
 from respona.spikes.checks import to_seconds
 from respona.spikes.settings import SpikeSettings
-from respona.tables import column_key
 
 _COUNTERS = ("frame", "frames", "sample", "index")  # one that counts up by one is simply left out
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from respona.compiled import compiled
-from respona.vectors import LANES, add_to, at_least, exp, full, highest, load, store, total
+from respona.compute.compiled import compiled
+from respona.compute.vectors import LANES, add_to, at_least, exp, full, highest, load, store, total
 
 SIZES = 1.25 ** (np.arange(LANES) - 7)
 _SIZES_32 = SIZES.astype(np.float32)

@@ -1,51 +1,63 @@
 """The settings of a spike fit, and of how its files are read."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from annotated_types import Ge, Interval
+from pydantic import field_validator, model_validator
 
-from respona.settings import Options, Settings, split_at_commas
+from respona.settings import Options, Seed, split_at_commas
 
 MAX_LAGS = 2000
 
 
-class SpikeSettings(Settings):
-    bin: float = Field(0.05, ge=0.0001, description="Width of the kernel's bins, in seconds.")
-    window: tuple[float, float] = Field(
-        (0.0, 1.0), description="Where the kernel starts and stops, in seconds from the event."
-    )
-    by: str | None = Field(
-        None, description="Events column whose values get a kernel each. Default: type, if present; '' pools all."
-    )
-    kernels: int = Field(1, ge=1, le=4, description="Components of each event, such as an early and a late one.")
-    shared: bool = Field(False, description="Give all units the same kernel shapes.")
-    smoothing: Literal["auto", "off"] = Field("auto", description="Smooth the kernels as far as the data allow.")
-    noise: Literal["poisson", "binomial", "gaussian"] = Field(
-        "poisson", description="With gaussian, SPIKES is a table of traces, a column for each cell."
-    )
-    sample_rate: float | None = Field(
-        None, gt=0, le=1e6, description="In Hz, of the traces' rows or the spikes' samples. Default: as files state."
-    )
-    slot: float = Field(0.001, ge=1e-5, description="For binomial noise: the seconds that hold at most one spike.")
-    history: float = Field(0, ge=0, le=10, description="Seconds for which a spike changes the rate. 0 is off.")
-    covariates: tuple[str, ...] = Field(
-        (), description="Events columns that may set the amplitude, with commas between. Default: none."
-    )
-    since_last: bool = Field(False, description="Let the time since the last event set the amplitude.")
-    align: bool = Field(False, description="Move each event to the next inhalation of --phase.")
-    phase_rate: float | None = Field(
-        None, gt=0, le=1e6, description="Sample rate in Hz of a --phase trace without a time column. Default: none."
-    )
-    inhalation: Literal["positive", "negative", "rising", "falling"] = Field(
-        "positive", description="What a --phase trace is, or does, during inhalation."
-    )
-    method: Literal["bayesian", "unrolled"] = Field("bayesian", description="unrolled is the published network.")
-    penalty: float | None = Field(
-        None, ge=0, description="The unrolled network's L1 weight, in noise units. Default: chosen on held-out trials."
-    )
-    device: str = Field("auto", description="For the unrolled network: auto, cpu, cuda, cuda:N or mps.")
+@dataclass(kw_only=True, repr=False, eq=False)
+class SpikeParameters:
+    """What `SpikeModel` holds as given, and `SpikeSettings` checks."""
 
+    seed: Seed = 0
+    """Seed of every random choice."""
+    bin: Annotated[float, Ge(0.0001)] = 0.05
+    """Width of the kernel's bins, in seconds."""
+    window: tuple[float, float] = (0.0, 1.0)
+    """Where the kernel starts and stops, in seconds from the event."""
+    by: str | None = None
+    """Events column whose values get a kernel each. Default: type, if present; '' pools all."""
+    kernels: Annotated[int, Interval(ge=1, le=4)] = 1
+    """Components of each event, such as an early and a late one."""
+    shared: bool = False
+    """Give all units the same kernel shapes."""
+    smoothing: Literal["auto", "off"] = "auto"
+    """Smooth the kernels as far as the data allow."""
+    noise: Literal["poisson", "binomial", "gaussian"] = "poisson"
+    """With gaussian, SPIKES is a table of traces, a column for each cell."""
+    sample_rate: Annotated[float, Interval(gt=0, le=1e6)] | None = None
+    """In Hz, of the traces' rows or the spikes' samples. Default: as files state."""
+    slot: Annotated[float, Ge(1e-5)] = 0.001
+    """For binomial noise: the seconds that hold at most one spike."""
+    history: Annotated[float, Interval(ge=0, le=10)] = 0
+    """Seconds for which a spike changes the rate. 0 is off."""
+    covariates: Sequence[str] = ()
+    """Events columns that may set the amplitude, with commas between. Default: none."""
+    since_last: bool = False
+    """Let the time since the last event set the amplitude."""
+    align: bool = False
+    """Move each event to the next inhalation of --phase."""
+    phase_rate: Annotated[float, Interval(gt=0, le=1e6)] | None = None
+    """Sample rate in Hz of a --phase trace without a time column. Default: none."""
+    inhalation: Literal["positive", "negative", "rising", "falling"] = "positive"
+    """What a --phase trace is, or does, during inhalation."""
+    method: Literal["bayesian", "unrolled"] = "bayesian"
+    """unrolled is the published network."""
+    penalty: Annotated[float, Ge(0)] | None = None
+    """The unrolled network's L1 weight, in noise units. Default: chosen on held-out trials."""
+    device: str = "auto"
+    """For the unrolled network: auto, cpu, cuda, cuda:N or mps."""
+
+
+class SpikeSettings(Options, SpikeParameters):
     _split = field_validator("covariates", mode="before")(split_at_commas)
 
     @model_validator(mode="after")
@@ -89,35 +101,29 @@ class SpikeSettings(Settings):
 
 
 class ReadSettings(Options):
-    event_times: str | None = Field(
-        None,
-        description="The events' column, MATLAB variable, or NWB table/column. Default: time, or the only one. "
-        "Without --events it is sought in the spikes' own file.",
-    )
-    event_unit: Literal["s", "ms", "us", "samples"] | None = Field(
-        None, description="Of the times in --events, --trials and --phase. Default: as --time-unit."
-    )
-    line: tuple[Annotated[int, Field(ge=1)], ...] = Field(
-        (), description="The Open Ephys TTL line, from 1. Repeat it for a kernel each. Default: the only one."
-    )
-    edge: Literal["rising", "falling"] = Field("rising", description="Which edges of --line are the events.")
-    stream: str | None = Field(
-        None, description="The Open Ephys stream that was sorted, or part of its name. Default: as the files say."
-    )
-    event_stream: str | None = Field(None, description="The stream that has --line. Default: as the files say.")
-    first_sample: int | None = Field(
-        None, description="The Open Ephys sample number at which the sorted file starts. Default: its stream's first."
-    )
-    spike_times: str | None = Field(
-        None, description="The spikes' column or MATLAB variable. Default: time, the only one, or a column a unit."
-    )
-    unit_column: str | None = Field(None, description="The column or variable that names the units. Default: unit.")
-    time_unit: Literal["s", "ms", "us"] | None = Field(
-        None, description="Of the times in tables, MATLAB and NumPy files. Default: s."
-    )
-    keep: tuple[str, ...] = Field(
-        (), description="Labels of the units to fit, such as good,mua, or all. Default: good, where labels cover them."
-    )
+    event_times: str | None = None
+    """The events' column, MATLAB variable, or NWB table/column. Default: time, or the only one. Without --events it is
+    sought in the spikes' own file."""
+    event_unit: Literal["s", "ms", "us", "samples"] | None = None
+    """Of the times in --events, --trials and --phase. Default: as --time-unit."""
+    line: tuple[Annotated[int, Ge(1)], ...] = ()
+    """The Open Ephys TTL line, from 1. Repeat it for a kernel each. Default: the only one."""
+    edge: Literal["rising", "falling"] = "rising"
+    """Which edges of --line are the events."""
+    stream: str | None = None
+    """The Open Ephys stream that was sorted, or part of its name. Default: as the files say."""
+    event_stream: str | None = None
+    """The stream that has --line. Default: as the files say."""
+    first_sample: int | None = None
+    """The Open Ephys sample number at which the sorted file starts. Default: its stream's first."""
+    spike_times: str | None = None
+    """The spikes' column or MATLAB variable. Default: time, the only one, or a column a unit."""
+    unit_column: str | None = None
+    """The column or variable that names the units. Default: unit."""
+    time_unit: Literal["s", "ms", "us"] | None = None
+    """Of the times in tables, MATLAB and NumPy files. Default: s."""
+    keep: tuple[str, ...] = ()
+    """Labels of the units to fit, such as good,mua, or all. Default: good, where labels cover them."""
 
     _split_lines = field_validator("line", mode="before")(split_at_commas)
 

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from respona.compiled import compiled
+from respona.compute.compiled import compiled
 from respona.errors import UserError
 from respona.settings import Progress, no_progress
 from respona.spikes.breathing import phase_at
 from respona.spikes.checks import to_seconds
-from respona.spikes.estimator import SpikeModel
+from respona.spikes.parts import fit_parts, plan
 from respona.spikes.pooled import AnyResult
+from respona.spikes.recording import Recording
+from respona.spikes.settings import SpikeSettings
 from respona.spikes.simulation_settings import HIGHEST_RATE, SimulationSettings
 
 STEP, SAMPLE = 0.001, 0.01  # seconds
@@ -45,8 +47,9 @@ class SimulatedRecording:
     def fit(self, progress: Progress = no_progress, **settings: Any) -> AnyResult:
         """With the noise, components and breathing that were simulated, unless `settings` say otherwise."""
         simulated = {"noise": "poisson" if "unit" in self.spikes else "gaussian", "kernels": self.components}
-        model = SpikeModel(**simulated | settings)
-        return model.fit(self.spikes, self.events, self.trials, phase=self.inhalations, progress=progress).result_
+        chosen = SpikeSettings.parse(simulated | settings)
+        recording = Recording.from_arrays(self.spikes, self.events, self.trials, self.inhalations, chosen)
+        return fit_parts(plan(recording, chosen), chosen, progress)
 
     @property
     def components(self) -> int:

@@ -2,6 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
+from annotated_types import Ge, Gt, Interval
 from pydantic import Field, model_validator
 
 from respona.settings import Settings
@@ -11,21 +12,32 @@ Hertz = Annotated[float, Field(le=HIGHEST_RATE / 2)]
 
 
 class SimulationSettings(Settings):
-    units: int = Field(12, ge=1, le=5000, description="In turn brisk, sustained, suppressed, rebounding, unresponsive.")
-    trials: int = Field(100, ge=1, description="Number of trials, 2 s apart.")
-    duration: float = Field(8.0, gt=2, description="Seconds in a trial. Its first and last second have no event.")
-    event_rate: float = Field(2.5, gt=0, le=100, description="Events per second, at random.")
-    burst: int = Field(1, ge=1, le=100, description="Events come in bursts of this many.")
-    burst_gap: tuple[float, float] = Field((0.1, 0.2), description="Least and most seconds between a burst's events.")
-    baseline: tuple[Hertz, Hertz] = Field((4.0, 15.0), description="Least and most Hz without events.")
-    strength: float = Field(1.0, ge=0, le=10, description="About the peak change in log rate.")
-    missed: float = Field(0.25, ge=0, lt=1, description="Share of the events that a unit does not answer.")
-    kernels: int = Field(1, ge=1, le=2, description="With 2, each unit has an early and a late component.")
-    breathing: float = Field(0.0, ge=0, le=3, description="Depth of the baseline's swing with the breath, in log rate.")
-    phase_tuning: float = Field(0.0, ge=0, le=1, description="Depth of the amplitude's swing with the breath, to 1.")
-    noise: Literal["poisson", "gaussian"] = Field(
-        "poisson", description="gaussian gives traces at 100 Hz, with noise of 1."
-    )
+    units: Annotated[int, Interval(ge=1, le=5000)] = 12
+    """In turn brisk, sustained, suppressed, rebounding, unresponsive."""
+    trials: Annotated[int, Ge(1)] = 100
+    """Number of trials, 2 s apart."""
+    duration: Annotated[float, Gt(2)] = 8.0
+    """Seconds in a trial. Its first and last second have no event."""
+    event_rate: Annotated[float, Interval(gt=0, le=100)] = 2.5
+    """Events per second, at random."""
+    burst: Annotated[int, Interval(ge=1, le=100)] = 1
+    """Events come in bursts of this many."""
+    burst_gap: tuple[float, float] = (0.1, 0.2)
+    """Least and most seconds between a burst's events."""
+    baseline: tuple[Hertz, Hertz] = (4.0, 15.0)
+    """Least and most Hz without events."""
+    strength: Annotated[float, Interval(ge=0, le=10)] = 1.0
+    """About the peak change in log rate."""
+    missed: Annotated[float, Interval(ge=0, lt=1)] = 0.25
+    """Share of the events that a unit does not answer."""
+    kernels: Annotated[int, Interval(ge=1, le=2)] = 1
+    """With 2, each unit has an early and a late component."""
+    breathing: Annotated[float, Interval(ge=0, le=3)] = 0.0
+    """Depth of the baseline's swing with the breath, in log rate."""
+    phase_tuning: Annotated[float, Interval(ge=0, le=1)] = 0.0
+    """Depth of the amplitude's swing with the breath, to 1."""
+    noise: Literal["poisson", "gaussian"] = "poisson"
+    """gaussian gives traces at 100 Hz, with noise of 1."""
 
     @model_validator(mode="after")
     def _nothing_idle(self) -> Self:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from respona.compiled import compiled
+from respona.compute.compiled import compiled
 
 SIZES = np.geomspace(0.02, 4, 7)  # the largest standard deviation over the lags, in log rate
 JITTER = 0.003**2  # keeps every prior invertible

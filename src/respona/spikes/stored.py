@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from respona.io.storage import Stored, prefixed, under
 from respona.spikes.covariates import Covariate
 from respona.spikes.pooled import AnyResult, joined, with_recording
 from respona.spikes.result import TABLES, SpikeResult
 from respona.spikes.result_tables import amplitudes_in_pieces
 from respona.spikes.settings import SpikeSettings
-from respona.storage import Stored, prefixed, under
 
 _FIELDS = ("recording", "unit_names", "statuses", "kernel_names", "dropped", "notes")
 _ARRAYS = [field.name for field in fields(SpikeResult) if field.type is np.ndarray]

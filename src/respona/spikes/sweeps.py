@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from respona import vectors
-from respona.compiled import compiled, inlined
+from respona.compute import vectors
+from respona.compute.compiled import compiled, inlined
+from respona.compute.vectors import LANES, full, load, store
 from respona.spikes.grid import (
     EDGES,
     GRID,
@@ -24,7 +25,6 @@ from respona.spikes.grid import (
     total,
     write,
 )
-from respona.vectors import LANES, full, load, store
 
 SPREADS = np.diff(EDGES) / 2  # for traces, each point of the grid stands for a normal distribution this wide
 

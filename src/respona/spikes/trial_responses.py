@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from respona.errors import UserError, listed
+from respona.io.tables import MISSING, column_key
 from respona.spikes.result import SpikeResult
-from respona.tables import MISSING, column_key
 
 BLOCKS, WINDOWS_IN_BLOCK = 100, 40  # the most blocks of time, and their least length where the events are many
 CYCLE = ("train",) * 4 + ("validation",) + ("train",) * 4 + ("test",)

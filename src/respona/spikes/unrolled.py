@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from respona.compute.hardware import choose_device
 from respona.errors import UserError
-from respona.hardware import choose_device
 from respona.spikes import components, held_out, methods, sampler, sharing
 from respona.spikes.background import Background
 from respona.spikes.discovery import EventFinder

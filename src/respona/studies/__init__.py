@@ -1,5 +1,5 @@
 """Grids of fits, described by a TOML file, on this machine or on Slurm."""
 
-from respona.exports import lazily
+import lazy_loader
 
-__getattr__, __all__ = lazily(__name__, {"studies.running": ["run", "status"], "studies.results": ["StudyResult"]})
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

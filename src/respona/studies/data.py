@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from respona import storage
 from respona.errors import UserError
 from respona.images import simulation as mice
 from respona.images.readers import read_scan, scan_hash
 from respona.images.scan import Scan, Size
 from respona.images.settings import MouseSettings
 from respona.images.split import split_trials
+from respona.io import storage
 from respona.spikes import readers, simulation
 from respona.spikes.recording import Recording
 from respona.spikes.settings import ReadSettings, SpikeSettings

@@ -13,11 +13,11 @@ from typing import Any
 
 import filelock
 
-from respona import storage
 from respona.errors import UserError, about
 from respona.images.scan import Scan
 from respona.images.settings import ImageSettings
-from respona.spikes.estimator import plan
+from respona.io import storage
+from respona.spikes.parts import plan
 from respona.spikes.settings import ReadSettings, SpikeSettings
 from respona.studies import data
 from respona.studies.data import Data, Subset
@@ -90,7 +90,7 @@ def _check_unchanged(now: str, then: str) -> None:
 
 
 def _fit_images(fit: Fit, out: Path, threads: int, device: str | None) -> None:
-    from respona.hardware import torch_threads
+    from respona.compute.hardware import torch_threads
     from respona.images.transfer import read_source
     from respona.workflows.images import fit_and_store
 

@@ -13,10 +13,10 @@ import numpy as np
 from respona.errors import UserError, about, listed
 from respona.images.settings import ImageSettings, MeiSettings
 from respona.images.split import FEWEST_IMAGES, split_trials
+from respona.io.storage import check_present
 from respona.settings import Progress
-from respona.spikes.estimator import plan
+from respona.spikes.parts import plan
 from respona.spikes.settings import ReadSettings, SpikeSettings
-from respona.storage import check_present
 from respona.studies import data, estimates
 from respona.studies.data import Data, Subset
 from respona.studies.fits import Fit
@@ -122,7 +122,7 @@ class Planner:
         counts = [_count(name, values.pop(name, "all")) for name in SUBSETS]
         template, sizes = (self._image_fit if self.study.scans else self._spike_fit)(values, chosen, counts)
         if self.here and template.settings.device not in ("auto", "cpu"):
-            from respona.hardware import choose_device
+            from respona.compute.hardware import choose_device
 
             choose_device(template.settings.device)
         whole = [max(getattr(size, name) for size in sizes) for name in SUBSETS]  # of which all subsets are the same

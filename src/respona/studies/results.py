@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from respona import storage
+from respona.io import storage
 from respona.status import OK
 from respona.studies.fits import FITS, Fit
 from respona.studies.planning import seeds_of

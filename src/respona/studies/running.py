@@ -10,9 +10,9 @@ from pathlib import Path
 
 import filelock
 
-from respona import storage
-from respona.csv_output import write_table
 from respona.errors import UserError, about
+from respona.io import storage
+from respona.io.csv_output import write_table
 from respona.page.html import Section
 from respona.settings import Progress, no_progress
 from respona.studies import executors, report
@@ -145,7 +145,7 @@ def _write(study: Study, stages: dict[str, list[Fit]], result: StudyResult, fold
 
 def _meis(stage: Stage, fits: list[Fit], folder: Path, progress: Progress) -> Section | None:
     """Those that are already there are kept, if they are of these fits and settings, and otherwise removed."""
-    from respona.workflows import mei
+    from respona.workflows import meis as mei
 
     assert stage.mei is not None
     out, keys, settings = (

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from respona import storage
-from respona.csv_output import write_table
 from respona.images.result import ImageResult
+from respona.io import storage
+from respona.io.csv_output import write_table
 from respona.settings import Progress, no_progress
 from respona.spikes.pooled import AnyResult
 from respona.workflows import images, spikes

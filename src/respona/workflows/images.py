@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from respona import storage
-from respona.csv_output import write_table
+from respona.compute.hardware import choose_device
 from respona.errors import UserError, about
-from respona.hardware import choose_device
 from respona.images import simulation, submission
 from respona.images.fitting import fit_scans
 from respona.images.importing import PUBLISHED_SIZE, import_result
@@ -23,6 +21,8 @@ from respona.images.scan import Scan
 from respona.images.settings import ImageSettings, MouseSettings
 from respona.images.stored import to_stored
 from respona.images.transfer import Source, read_source
+from respona.io import storage
+from respona.io.csv_output import write_table
 from respona.settings import Progress, no_progress
 from respona.workflows import runs
 

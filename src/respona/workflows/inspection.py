@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from respona import arrays, storage
 from respona.errors import UserError, about, listed
+from respona.io import arrays, storage
 from respona.status import Inspection, describe_dropped
 
 _OF_SCANS = r"(^|/)(data/images/\d+|images)\.npy$|\.(png|jpe?g)$"

@@ -6,8 +6,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from respona import storage
 from respona.errors import UserError
+from respona.io import storage
 from respona.page.html import Section
 from respona.settings import Progress, no_progress
 
@@ -50,7 +50,7 @@ def report(
     if meis is not None and result.family != "images":
         raise UserError(f"{run} is a spike run, which has no most exciting inputs. Leave out --meis.")
     if result.family == "images":
-        from respona.workflows.mei import stored_meis
+        from respona.workflows.meis import stored_meis
 
         extra["meis"] = stored_meis(Path(run), meis)
     if figures is not None:

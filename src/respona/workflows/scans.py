@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from respona import storage
 from respona.errors import UserError, about, listed
 from respona.images.readers import imaging
 from respona.images.readers.pictures import shown_images
 from respona.images.settings import ImagingSettings, ShownSettings
+from respona.io import storage
+from respona.io.tables import MISSING, column_key, label_text
 from respona.spikes.readers import read_events
 from respona.spikes.settings import ReadSettings
 from respona.spikes.trial_responses import trial_responses
-from respona.tables import MISSING, column_key, label_text
 from respona.workflows import runs
 from respona.workflows.spikes import load_spike_run
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from respona import storage
-from respona.csv_output import write_table
 from respona.errors import UserError, about
+from respona.io import storage
+from respona.io.csv_output import write_table
 from respona.settings import Progress, no_progress
 from respona.spikes import readers, simulation
-from respona.spikes.estimator import Plan, fit_parts, plan
+from respona.spikes.parts import Plan, fit_parts, plan
 from respona.spikes.pooled import AnyResult, PooledResult
 from respona.spikes.result import TABLES, SpikeResult
 from respona.spikes.settings import ReadSettings, SpikeSettings

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from respona.compute.vectors import LANES
 from respona.images.fused.threads import run_together
-from respona.vectors import LANES
 
 
 def is_fusable(maps: Tensor) -> bool:

@@ -8,9 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from respona.compiled import compiled
+from respona.compute.compiled import compiled
+from respona.compute.vectors import LANES, add_to, aligned_zeros, full, load, store
 from respona.images.fused.bridge import empty_maps, is_fusable, memory, over_batch, pixels
-from respona.vectors import LANES, add_to, aligned_zeros, full, load, store
 
 RUN = 5  # pixels summed at once: more would spill from the sixteen registers of AVX2
 

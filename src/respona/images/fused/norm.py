@@ -8,9 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from respona.compiled import compiled
+from respona.compute.compiled import compiled
+from respona.compute.vectors import LANES, add_to, at_least, at_most, exp, load, store
 from respona.images.fused.bridge import empty_maps, is_fusable, memory, over_batch, pixels
-from respona.vectors import LANES, add_to, at_least, at_most, exp, load, store
 
 
 def norm_elu(maps: Tensor, norm: nn.BatchNorm2d) -> Tensor:

@@ -8,9 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from respona.compiled import compiled
+from respona.compute.compiled import compiled
+from respona.compute.vectors import LANES, add_to, full, load, store, total
 from respona.images.fused.bridge import empty_maps, is_fusable, memory, over_batch, pixels
-from respona.vectors import LANES, add_to, full, load, store, total
 
 
 def sample(maps: Tensor, positions: Tensor) -> Tensor:

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from respona.csv_output import write_table
 from respona.errors import UserError
 from respona.images.settings import MeiSettings
+from respona.io.csv_output import write_table
 from respona.page.html import Picture, Section
 from respona.status import OK
 

@@ -9,8 +9,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from respona.compute.hardware import torch_threads, whole_float32
+from respona.compute.memory import keep_freed_memory
 from respona.errors import UserError
-from respona.hardware import torch_threads, whole_float32
 from respona.images.cores import blur
 from respona.images.meis import choice
 from respona.images.meis.ascent import MOST_STEPS, Constraint, Objective, ascend, value_and_gradient
@@ -21,7 +22,6 @@ from respona.images.prediction import BATCH, check_fits, predict_trials
 from respona.images.result import ScanResult
 from respona.images.scan import Stimuli
 from respona.images.settings import MeiSettings
-from respona.memory import keep_freed_memory
 from respona.settings import Progress, no_progress
 from respona.status import OK
 

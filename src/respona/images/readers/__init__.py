@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from respona import arrays
 from respona.errors import UserError, about, listed
 from respona.images.readers import folders, pictures
 from respona.images.readers.folders import Contents
 from respona.images.scan import Scan, Size, Stimuli
-from respona.storage import check_present, distinct_names
+from respona.io import arrays
+from respona.io.storage import check_present, distinct_names
 
 STATES = ("behavior", "pupil_center")
 _OF_SCAN = ("tiers", "image_ids", "image_classes", "neuron_ids", "cortex", "match_ids", "animal_ids", *STATES)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from respona import arrays
-from respona.arrays import Files
 from respona.errors import UserError, about, listed
+from respona.io import arrays
+from respona.io.arrays import Files
 
 OF_TRIALS = ("images", "responses", "behavior", "pupil_center")
 _PLACES = {

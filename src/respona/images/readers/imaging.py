@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from respona import arrays
 from respona.errors import UserError, about, listed
-from respona.tables import read_table
+from respona.io import arrays
+from respona.io.tables import read_table
 
 
 @dataclass(frozen=True)

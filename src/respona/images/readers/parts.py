@@ -8,11 +8,11 @@ from typing import IO, Any
 
 import numpy as np
 
-from respona import arrays
 from respona.errors import UserError, about
 from respona.images.readers import STATES, folders, pictures, read_labels, read_stimuli
 from respona.images.scan import Size, Stimuli, check_states
-from respona.storage import check_present
+from respona.io import arrays
+from respona.io.storage import check_present
 
 PART_VALUES = 2**22
 Reader = tuple[int, Callable[[int, int], np.ndarray]]  # the count, and what reads from one image up to another, in turn

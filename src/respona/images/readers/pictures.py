@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageOps
 
-from respona import arrays
-from respona.arrays import Files
 from respona.errors import UserError, about, listed
 from respona.images.scan import Size, check_images, resized
+from respona.io import arrays
+from respona.io.arrays import Files
 
 SUFFIXES = (".png", ".jpg", ".jpeg")
 MAX_PIXELS, NATIVE_BYTES = 2**25, 2**29

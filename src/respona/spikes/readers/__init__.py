@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from respona.errors import UserError, about
-from respona.sample_tables import read_samples
+from respona.io.sample_tables import read_samples
+from respona.io.storage import check_present
+from respona.io.tables import column_key, read_table
 from respona.spikes.checks import from_samples, to_seconds
 from respona.spikes.readers import kilosort, nwb, open_ephys, variables
 from respona.spikes.readers.sorting import Sorting
@@ -18,8 +20,6 @@ from respona.spikes.recording import Recording
 from respona.spikes.sampled import is_sampled
 from respona.spikes.settings import ReadSettings, SpikeSettings
 from respona.status import record_dropped
-from respona.storage import check_present
-from respona.tables import column_key, read_table
 
 PER_SECOND = {None: 1.0, "s": 1.0, "ms": 1e3, "us": 1e6}
 _OF_OPEN_EPHYS = ("line", "edge", "stream", "event_stream", "first_sample")

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from respona.arrays import folder_with, load_array
 from respona.errors import UserError, about
+from respona.io.arrays import folder_with, load_array
+from respona.io.tables import read_table
 from respona.spikes.checks import by_label
 from respona.spikes.readers.sorting import UNLABELLED, Sorting
-from respona.tables import read_table
 
 # Later files win, but any curated label wins over any automatic one.
 LABEL_FILES = ("cluster_info.tsv", "cluster_KSLabel.tsv", "cluster_groups.csv", "cluster_group.tsv")

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from respona.arrays import opened_nwb, read_dataset, unwrapped
 from respona.errors import UserError, listed
+from respona.io.arrays import opened_nwb, read_dataset, unwrapped
+from respona.io.tables import column_key
 from respona.spikes.observed import intersection
 from respona.spikes.readers.sorting import Sorting
-from respona.tables import column_key
 
 LABEL_COLUMNS = ("kslabel", "quality", "label", "group", "cluster_group")  # later ones win
 

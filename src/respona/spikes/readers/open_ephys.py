@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from respona.arrays import load_array
 from respona.errors import UserError, about, listed
+from respona.io.arrays import load_array
 from respona.spikes.readers.sorting import Sorting
 from respona.spikes.settings import ReadSettings
 

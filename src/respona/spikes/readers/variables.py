@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from respona import arrays
 from respona.errors import UserError, about, listed
+from respona.io import arrays
+from respona.io.tables import column_key
 from respona.spikes.checks import by_label
-from respona.tables import column_key
 
 SUFFIXES = (".mat", ".npy", ".npz")
 Variables = dict[str, Any]  # arrays, or lists of them

@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 from joblib.externals import loky
 from threadpoolctl import threadpool_limits
 
-from respona.memory import keep_freed_memory
+from respona.compute.memory import keep_freed_memory
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")

@@ -16,8 +16,8 @@ import filelock
 import numpy as np
 import safetensors.numpy
 
-from respona.csv_output import Table, write_table
 from respona.errors import UserError, listed
+from respona.io.csv_output import Table, write_table
 
 FORMAT = 3
 MANIFEST, REPORT = "run.json", "report.html"

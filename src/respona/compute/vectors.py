@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from respona.compiled import compiled, inlined
+from respona.compute.compiled import compiled, inlined
 
 LANES = 16
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from respona import tables
 from respona.errors import UserError, listed
-from respona.tables import MISSING, SEPARATORS
+from respona.io import tables
+from respona.io.tables import MISSING, SEPARATORS
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _REMEDY = "Give a column of numbers for each trace"

@@ -6,9 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from respona import arrays, storage
+from respona.compute.hardware import choose_device
 from respona.errors import UserError, about
-from respona.hardware import choose_device
 from respona.images.meis.choice import check_alike
 from respona.images.meis.gallery import gallery
 from respona.images.meis.result import MeiResult, gallery_of
@@ -16,6 +15,7 @@ from respona.images.meis.search import find_meis
 from respona.images.readers import read_stimuli
 from respona.images.result import ImageResult, ScanResult
 from respona.images.settings import MeiSettings
+from respona.io import arrays, storage
 from respona.page.html import Picture
 from respona.settings import Progress, no_progress
 from respona.workflows import runs

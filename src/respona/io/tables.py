@@ -18,8 +18,8 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from respona import arrays
 from respona.errors import UserError, about, listed
+from respona.io import arrays
 
 SEPARATORS = (";", "\t", ",", "|", " ")
 HEADER_WITHIN, LONGEST_LINE = 100, 2**22  # lines, and characters

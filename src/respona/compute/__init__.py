@@ -1,0 +1,1 @@
+"""Compiling, vectors, devices, threads, processes and memory."""

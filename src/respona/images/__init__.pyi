@@ -1,0 +1,13 @@
+from respona.images.estimator import ImageModel as ImageModel
+from respona.images.meis.result import MeiResult as MeiResult
+from respona.images.result import ImageResult as ImageResult
+from respona.images.settings import ImageSettings as ImageSettings
+from respona.images.settings import MeiSettings as MeiSettings
+from respona.images.settings import MouseSettings as MouseSettings
+from respona.workflows.images import evaluate as evaluate
+from respona.workflows.images import fit as fit
+from respona.workflows.images import import_checkpoint as import_checkpoint
+from respona.workflows.images import predict as predict
+from respona.workflows.images import simulate as simulate
+from respona.workflows.meis import mei as mei
+from respona.workflows.scans import from_imaging as from_imaging

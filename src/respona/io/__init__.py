@@ -1,0 +1,1 @@
+"""Tables, arrays and the run folder: files, whichever family they serve."""
