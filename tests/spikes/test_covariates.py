@@ -6,8 +6,9 @@ import pytest
 
 import respona
 from respona import UserError
-from respona.spikes import SpikeModel, SpikeSettings, breathing
-from respona.spikes.sampled import parse_cycles
+from respona.spikes import SpikeModel, SpikeSettings
+from respona.spikes.data import breathing
+from respona.spikes.data.samples import parse_cycles
 from tests.spikes.helpers import bump, draw, random_events
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from respona import UserError
 from respona.spikes import SpikeSettings
-from respona.spikes.design import Design
-from respona.spikes.recording import Recording
+from respona.spikes.data.recording import Recording
+from respona.spikes.design.plan import Design
 
 SPIKES, EVENTS = np.linspace(0, 600, 3001), np.arange(5.0, 595)
 BREATHS = np.arange(0, 600, 0.4)

@@ -7,7 +7,8 @@ import pytest
 from scipy import special
 
 import respona
-from respona.spikes import SpikeModel, sampler
+from respona.spikes import SpikeModel
+from respona.spikes.loops import gibbs as sampler
 from tests.spikes.helpers import bump, cosine, draw, random_events
 
 

@@ -7,10 +7,11 @@ import pytest
 import statsmodels.api as sm
 
 import respona
-from respona.spikes import SpikeModel, held_out
-from respona.spikes.design import Design
-from respona.spikes.fitter import Fitter
-from respona.spikes.recording import Recording
+from respona.spikes import SpikeModel
+from respona.spikes.data.recording import Recording
+from respona.spikes.design.plan import Design
+from respona.spikes.fitting.fitter import Fitter
+from respona.spikes.stats import held_out
 from tests.spikes.helpers import STEP, change, cosine, draw, random_events
 
 

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
 import respona
-from respona.spikes import SpikeModel, population
+from respona.spikes import SpikeModel
+from respona.spikes.stats import clusters as population
 from tests.spikes.helpers import STEP, bump, change, cosine, covered, draw, random_events
 
 

@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from respona.spikes import amplitudes, baseline, coupling
-from respona.spikes.background import Background, Information, Terms
-from respona.spikes.grid import EDGES, GRID
-from respona.spikes.noise import Base, Spikes
-from respona.spikes.timeline import Sums, Timeline
+from respona.spikes.design.timeline import Sums, Timeline
+from respona.spikes.loops.grid import EDGES, GRID
+from respona.spikes.model import amplitudes, baseline, coupling
+from respona.spikes.model.background import Background, Information, Terms
+from respona.spikes.model.likelihoods import Base, Spikes
 
 BIN, LAGS, KERNELS = 0.05, 4, 2
 BLOCKS = np.array([[0.0, 0.33], [0.33, 0.7], [0.8, 1.2]])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from respona.spikes import smoothing
+from respona.spikes.model import smoothing
 
 
 def estimate(observed, noise):

@@ -8,9 +8,10 @@ from scipy import stats
 from statsmodels.stats.diagnostic import lilliefors
 
 import respona
-from respona.spikes import SpikeModel, rescaling
-from respona.spikes.features import features
-from respona.spikes.significance import discoveries
+from respona.spikes import SpikeModel
+from respona.spikes.stats import rescaling
+from respona.spikes.stats.features import features
+from respona.spikes.stats.significance import discoveries
 from tests.spikes.helpers import STEP, bump, covered, draw, random_events
 
 

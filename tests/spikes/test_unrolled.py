@@ -4,8 +4,8 @@ import torch
 from scipy import optimize
 
 from respona.spikes import SpikeModel
-from respona.spikes.timeline import Timeline
-from respona.spikes.unrolled_network import AtEvents, Data, Everywhere, Network
+from respona.spikes.design.timeline import Timeline
+from respona.spikes.fitting.unrolled_network import AtEvents, Data, Everywhere, Network
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 

@@ -21,8 +21,9 @@ from respona import UserError
 from respona.cli import main
 from respona.images.recipes import default
 from respona.io import storage
-from respona.spikes import SpikeModel, fitter
-from respona.spikes.fitter import unit_threads
+from respona.spikes import SpikeModel
+from respona.spikes.fitting import fitter
+from respona.spikes.fitting.fitter import unit_threads
 from tests.images.helpers import quick_fit
 
 
@@ -97,7 +98,7 @@ def test_ctrl_c_ends_quietly_and_keeps_the_earlier_run(spike_files, earlier):
 
 SHARING_UNITS = """
 import multiprocessing, sys, threading, time, respona.cli
-from respona.spikes import fitter
+from respona.spikes.fitting import fitter
 
 def name_the_worker():
     while not (workers := multiprocessing.active_children()):

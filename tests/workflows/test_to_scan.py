@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import respona
 from respona import UserError
-from respona.spikes.trial_responses import tiers_in_time
+from respona.spikes.results.trial_responses import tiers_in_time
 
 
 def test_amplitudes_become_responses_that_rise_with_the_firing(tmp_path):

@@ -9,7 +9,8 @@ import respona
 from respona.cli.console import print_outcome, progress_bars
 from respona.cli.options import FLATTENED, Images, Overwrite, Report, RunOut
 from respona.images.settings import ShownSettings
-from respona.spikes.settings import ReadSettings, SpikeSettings
+from respona.spikes.read_settings import ReadSettings
+from respona.spikes.settings import SpikeSettings
 from respona.spikes.simulation_settings import SimulationSettings
 
 app = App(name="spikes", help="Impulse responses and single-event amplitudes from spikes.")

@@ -19,7 +19,7 @@ import safetensors.numpy
 from respona.errors import UserError, listed
 from respona.io.csv_output import Table, write_table
 
-FORMAT = 3
+FORMAT = 4
 MANIFEST, REPORT = "run.json", "report.html"
 MARK = "unfinished-respona-run"  # shows that a .partial folder is ours to clear
 CHECKPOINT = "checkpoint-{}.safetensors"  # in the .partial folder

@@ -6,9 +6,10 @@ __getattr__, __dir__, __all__ = public_names(
     __name__,
     classes={
         "estimator": ["SpikeModel"],
-        "result": ["SpikeResult"],
-        "settings": ["ReadSettings", "SpikeSettings"],
-        "pooled": ["PooledResult"],
+        "results.result": ["SpikeResult"],
+        "read_settings": ["ReadSettings"],
+        "settings": ["SpikeSettings"],
+        "results.pooled": ["PooledResult"],
         "simulation_settings": ["SimulationSettings"],
     },
     commands={"spikes": ["fit", "predict", "simulate", "to_phy"], "scans": ["to_scan"]},

@@ -1,7 +1,7 @@
 from respona.spikes.estimator import SpikeModel as SpikeModel
-from respona.spikes.pooled import PooledResult as PooledResult
-from respona.spikes.result import SpikeResult as SpikeResult
-from respona.spikes.settings import ReadSettings as ReadSettings
+from respona.spikes.read_settings import ReadSettings as ReadSettings
+from respona.spikes.results.pooled import PooledResult as PooledResult
+from respona.spikes.results.result import SpikeResult as SpikeResult
 from respona.spikes.settings import SpikeSettings as SpikeSettings
 from respona.spikes.simulation_settings import SimulationSettings as SimulationSettings
 from respona.workflows.scans import to_scan as to_scan

@@ -6,9 +6,9 @@ import pandas as pd
 
 from respona.estimator import Estimator
 from respona.settings import Progress, no_progress
-from respona.spikes.parts import fit_parts, plan
-from respona.spikes.pooled import AnyResult
-from respona.spikes.recording import Recording
+from respona.spikes.data.recording import Recording
+from respona.spikes.fitting.parts import fit_parts, plan
+from respona.spikes.results.pooled import AnyResult
 from respona.spikes.settings import SpikeParameters, SpikeSettings
 
 if TYPE_CHECKING:

@@ -9,11 +9,11 @@ import pandas as pd
 from respona.compute.compiled import compiled
 from respona.errors import UserError
 from respona.settings import Progress, no_progress
-from respona.spikes.breathing import phase_at
-from respona.spikes.checks import to_seconds
-from respona.spikes.parts import fit_parts, plan
-from respona.spikes.pooled import AnyResult
-from respona.spikes.recording import Recording
+from respona.spikes.data.breathing import phase_at
+from respona.spikes.data.checks import to_seconds
+from respona.spikes.data.recording import Recording
+from respona.spikes.fitting.parts import fit_parts, plan
+from respona.spikes.results.pooled import AnyResult
 from respona.spikes.settings import SpikeSettings
 from respona.spikes.simulation_settings import HIGHEST_RATE, SimulationSettings
 

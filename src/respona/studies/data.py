@@ -18,8 +18,9 @@ from respona.images.settings import MouseSettings
 from respona.images.split import split_trials
 from respona.io import storage
 from respona.spikes import readers, simulation
-from respona.spikes.recording import Recording
-from respona.spikes.settings import ReadSettings, SpikeSettings
+from respona.spikes.data.recording import Recording
+from respona.spikes.read_settings import ReadSettings
+from respona.spikes.settings import SpikeSettings
 from respona.studies.schema import RecordingSource, ScanSource, Study
 
 

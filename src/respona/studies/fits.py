@@ -17,8 +17,9 @@ from respona.errors import UserError, about
 from respona.images.scan import Scan
 from respona.images.settings import ImageSettings
 from respona.io import storage
-from respona.spikes.parts import plan
-from respona.spikes.settings import ReadSettings, SpikeSettings
+from respona.spikes.fitting.parts import plan
+from respona.spikes.read_settings import ReadSettings
+from respona.spikes.settings import SpikeSettings
 from respona.studies import data
 from respona.studies.data import Data, Subset
 
@@ -114,7 +115,7 @@ def _fit_images(fit: Fit, out: Path, threads: int, device: str | None) -> None:
 
 
 def _fit_spikes(fit: Fit, out: Path, threads: int, device: str | None) -> None:
-    from respona.spikes.fitter import unit_threads
+    from respona.spikes.fitting.fitter import unit_threads
     from respona.workflows.spikes import fit_and_store
 
     settings = fit.settings

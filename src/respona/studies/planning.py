@@ -15,8 +15,9 @@ from respona.images.settings import ImageSettings, MeiSettings
 from respona.images.split import FEWEST_IMAGES, split_trials
 from respona.io.storage import check_present
 from respona.settings import Progress
-from respona.spikes.parts import plan
-from respona.spikes.settings import ReadSettings, SpikeSettings
+from respona.spikes.fitting.parts import plan
+from respona.spikes.read_settings import ReadSettings
+from respona.spikes.settings import SpikeSettings
 from respona.studies import data, estimates
 from respona.studies.data import Data, Subset
 from respona.studies.fits import Fit

@@ -8,7 +8,7 @@ from respona.images.result import ImageResult
 from respona.io import storage
 from respona.io.csv_output import write_table
 from respona.settings import Progress, no_progress
-from respona.spikes.pooled import AnyResult
+from respona.spikes.results.pooled import AnyResult
 from respona.workflows import images, spikes
 
 DEFAULT_FOLDER = "respona-demo"

@@ -19,7 +19,7 @@ def inspect(path: str | Path, *, sample_rate: float | None = None) -> Inspection
     storage.check_present([path := Path(path)])
     path = Path(f"./{path}").absolute() if str(path).startswith("-") else path
     if (describe := _describer(path)) is None:
-        from respona.spikes import description
+        from respona.spikes.readers import description
 
         return description.describe(path, sample_rate)
     if sample_rate is not None:
@@ -70,7 +70,7 @@ def _holds_images(path: Path) -> bool:
 
 def _describe_nwb(path: Path) -> Inspection:
     from respona.images.description import with_imaging
-    from respona.spikes.description import describe_nwb
+    from respona.spikes.readers.description import describe_nwb
 
     with arrays.opened_nwb(path) as file:
         return with_imaging(describe_nwb(path, file), path, file)

@@ -13,10 +13,14 @@ from respona.settings import Progress, no_progress
 
 if TYPE_CHECKING:
     from respona.images.result import ImageResult
-    from respona.spikes.pooled import AnyResult
+    from respona.spikes.results.pooled import AnyResult
 
 FIGURE_FORMATS = ("pdf", "svg", "png")
-FAMILIES = ("spikes", "images")  # imported by name, since a spike run must not load PyTorch
+# The modules that open a run and draw its report. They are imported by name, since a spike run must not load PyTorch.
+FAMILIES = {
+    "spikes": ("spikes.results.stored", "spikes.plots.report"),
+    "images": ("images.stored", "images.report"),
+}
 
 
 def load(run: str | Path) -> "AnyResult | ImageResult":
@@ -24,7 +28,7 @@ def load(run: str | Path) -> "AnyResult | ImageResult":
     stored = storage.read_run(Path(run))
     if (family := stored.manifest.get("family")) not in FAMILIES:
         raise UserError(f"{run} is a run of the unknown kind {family!r}. Upgrade Respona.")
-    from_stored = import_module(f"respona.{family}.stored").from_stored
+    from_stored = import_module(f"respona.{FAMILIES[family][0]}").from_stored
     try:
         return from_stored(stored)
     except (KeyError, TypeError, ValueError, RuntimeError) as error:  # formats 1 and 2 have no checksum
@@ -74,7 +78,7 @@ def save_figures(figures: Mapping[str, Any], folder: Path, formats: Sequence[str
 def write_report(
     result: "AnyResult | ImageResult", run: str | Path, progress: Progress = no_progress, **extra: Any
 ) -> Path:
-    return write_page(import_module(f"respona.{result.family}.report").report(result, progress, **extra), run)
+    return write_page(import_module(f"respona.{FAMILIES[result.family][1]}").report(result, progress, **extra), run)
 
 
 def write_page(page: str, run: str | Path) -> Path:

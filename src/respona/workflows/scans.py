@@ -13,9 +13,9 @@ from respona.images.readers.pictures import shown_images
 from respona.images.settings import ImagingSettings, ShownSettings
 from respona.io import storage
 from respona.io.tables import MISSING, column_key, label_text
+from respona.spikes.read_settings import ReadSettings
 from respona.spikes.readers import read_events
-from respona.spikes.settings import ReadSettings
-from respona.spikes.trial_responses import trial_responses
+from respona.spikes.results.trial_responses import trial_responses
 from respona.workflows import runs
 from respona.workflows.spikes import load_spike_run
 

@@ -1,7 +1,6 @@
 """`respona spikes ...`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +11,15 @@ from respona.io import storage
 from respona.io.csv_output import write_table
 from respona.settings import Progress, no_progress
 from respona.spikes import readers, simulation
-from respona.spikes.parts import Plan, fit_parts, plan
-from respona.spikes.pooled import AnyResult, PooledResult
-from respona.spikes.result import TABLES, SpikeResult
-from respona.spikes.settings import ReadSettings, SpikeSettings
+from respona.spikes.fitting.parts import Plan, fit_parts
+from respona.spikes.read_settings import ReadSettings
+from respona.spikes.results.pooled import AnyResult, PooledResult
+from respona.spikes.results.result import TABLES, SpikeResult
+from respona.spikes.results.stored import to_stored
+from respona.spikes.settings import SpikeSettings
 from respona.spikes.simulation_settings import SimulationSettings
-from respona.spikes.stored import to_stored
 from respona.workflows import runs
+from respona.workflows.recordings import pair_files, read_plans
 
 Paths = str | Path | Sequence[str | Path]
 PHY_FILE = "cluster_respona.tsv"
@@ -61,40 +62,6 @@ def fit_and_store(
         result = fit_parts(plans, settings, progress)
         storage.write_run(folder, to_stored(result), inputs, ["scipy", *["torch"] * (settings.method == "unrolled")])
     return result
-
-
-def pair_files(spikes: object, events: object, trials: object, phase: object) -> list[readers.Files]:
-    if not (recordings := runs.as_paths(spikes, "SpikeModel")):
-        raise UserError("There are no spikes to fit. Give a file or folder.")
-    others: list[Sequence[Any]] = []
-    for role, given in (("events", events), ("trials", trials), ("phase", phase)):
-        if len(paths := [] if given is None else runs.as_paths(given, "SpikeModel")) not in (0, len(recordings)):
-            raise UserError(
-                f"There are {len(recordings)} recordings and {len(paths)} --{role}. Give one for each, in the same "
-                "order, and repeat a file that several share."
-            )
-        others.append(paths or (None,) * len(recordings))
-    return [readers.Files(*own) for own in zip(recordings, *others, strict=True)]
-
-
-def read_plans(
-    recordings: list[readers.Files], settings: SpikeSettings, reading: ReadSettings, progress: Progress = no_progress
-) -> tuple[list[Plan], dict[str, Any]]:
-    """Every recording is read and checked before any is fitted. Also returns the record of the inputs."""
-    if (several := len(recordings) > 1) and settings.shared:
-        raise UserError("--shared takes one recording at a time. Leave it out, or fit each apart.")
-    names = storage.distinct_names([files.spikes for files in recordings], "recordings") if several else [""]
-    plans, inputs = list[Plan](), list[dict[str, Any]]()
-    for files, name in zip(recordings, names, strict=True):
-        recording, read = readers.read_recording(files, settings, reading)
-        with about(*dict.fromkeys(vars(files).values())):
-            plans += plan(replace(recording, name=name), settings)
-        given = {role: (getattr(files, role) or files.spikes).absolute().name for role in read}
-        inputs.append({role: {"name": given[role], "sha256": storage.file_hash(*own)} for role, own in read.items()})
-        if several:
-            progress("Reading recordings", len(inputs), len(names))
-    options = {"reading": changed} if (changed := reading.model_dump(exclude_defaults=True)) else {}
-    return plans, ({"recordings": dict(zip(names, inputs, strict=True))} if several else inputs[0]) | options
 
 
 def load_spike_run(run: str | Path) -> AnyResult:

@@ -12,13 +12,14 @@ from respona.errors import UserError, about
 from respona.io.sample_tables import read_samples
 from respona.io.storage import check_present
 from respona.io.tables import column_key, read_table
-from respona.spikes.checks import from_samples, to_seconds
+from respona.spikes.data.checks import from_samples, to_seconds
+from respona.spikes.data.recording import Recording
+from respona.spikes.data.samples import is_sampled
+from respona.spikes.read_settings import ReadSettings
 from respona.spikes.readers import kilosort, nwb, open_ephys, variables
 from respona.spikes.readers.sorting import Sorting
 from respona.spikes.readers.tabular import STATED_UNIT, read_event_table, read_spike_table, read_trial_table
-from respona.spikes.recording import Recording
-from respona.spikes.sampled import is_sampled
-from respona.spikes.settings import ReadSettings, SpikeSettings
+from respona.spikes.settings import SpikeSettings
 from respona.status import record_dropped
 
 PER_SECOND = {None: 1.0, "s": 1.0, "ms": 1e3, "us": 1e6}

@@ -8,7 +8,7 @@ import numpy as np
 from respona.errors import UserError, about
 from respona.io.arrays import folder_with, load_array
 from respona.io.tables import read_table
-from respona.spikes.checks import by_label
+from respona.spikes.data.checks import by_label
 from respona.spikes.readers.sorting import UNLABELLED, Sorting
 
 # Later files win, but any curated label wins over any automatic one.

@@ -9,7 +9,7 @@ import pandas as pd
 from respona.errors import UserError, listed
 from respona.io.arrays import opened_nwb, read_dataset, unwrapped
 from respona.io.tables import column_key
-from respona.spikes.observed import intersection
+from respona.spikes.data.observed import intersection
 from respona.spikes.readers.sorting import Sorting
 
 LABEL_COLUMNS = ("kslabel", "quality", "label", "group", "cluster_group")  # later ones win

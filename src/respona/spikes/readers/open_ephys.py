@@ -15,8 +15,8 @@ import pandas as pd
 
 from respona.errors import UserError, about, listed
 from respona.io.arrays import load_array
+from respona.spikes.read_settings import ReadSettings
 from respona.spikes.readers.sorting import Sorting
-from respona.spikes.settings import ReadSettings
 
 STRUCTURE = "structure.oebin"
 AGREEMENT = 0.002  # seconds within which two streams' edges are the same

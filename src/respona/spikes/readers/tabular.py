@@ -9,7 +9,7 @@ import pandas as pd
 from respona.errors import UserError, listed
 from respona.io.sample_tables import read_samples
 from respona.io.tables import MissingColumn, column_key, read_table
-from respona.spikes.checks import by_label
+from respona.spikes.data.checks import by_label
 
 STATED_UNIT = r"[\s_(\[]+(ms|msec|us|µs)[)\]]?"
 _OF_EVENTS = re.compile(r"(\b|_)(on|off|onsets?|offsets?|start|stop|end|events?|stim\w*|trials?|valve|ttl)(\b|_)")

@@ -9,7 +9,7 @@ import pandas as pd
 from respona.errors import UserError, about, listed
 from respona.io import arrays
 from respona.io.tables import column_key
-from respona.spikes.checks import by_label
+from respona.spikes.data.checks import by_label
 
 SUFFIXES = (".mat", ".npy", ".npz")
 Variables = dict[str, Any]  # arrays, or lists of them

@@ -1,0 +1,1 @@
+"""A recording as users give it, checked: spikes, traces, events and the observed time."""

@@ -1,0 +1,72 @@
+"""Times, columns and labels as users give them, checked."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from respona.errors import UserError, listed
+from respona.io.tables import column_key, in_natural_order, label_text
+from respona.spikes.data.adapters import plain_times
+
+LATEST_TIME = 1e11  # seconds; past any clock, and within what whole microseconds can count
+
+
+def to_seconds(values: Any, what: str, latest: float = LATEST_TIME) -> np.ndarray:
+    try:
+        given = np.atleast_1d(plain_times(values))
+        if given.dtype.kind in "mMbc":
+            raise TypeError(f"they are of type {given.dtype}")
+        times = given.astype(float)
+    except (TypeError, ValueError) as error:
+        raise UserError(f"{what} must be numbers of seconds ({error}).") from None
+    if times.size != len(times):
+        raise UserError(f"{what} have shape {times.shape}. Give one time after another.")
+    times = times.ravel()
+    if len(bad := np.flatnonzero(~(np.abs(times) < latest))):
+        raise UserError(
+            f"{what} include {times[bad[0]]:g} at position {bad[0]}, from 0. "
+            f"Times must be seconds, finite and below {LATEST_TIME:g}: correct or remove it."
+        )
+    return times
+
+
+def columns_of(table: Any, required: list[str], what: str) -> dict[str, Any]:
+    columns = {column_key(name): values for name, values in table.items()}
+    if missing := [name for name in required if name not in columns]:
+        raise UserError(f"The {what} have no column {listed(missing)}, only {listed(columns)}. Name one of those.")
+    if len(set(lengths := {name: np.size(values) for name, values in columns.items()}.values())) > 1:
+        raise UserError(
+            f"The columns of the {what} have unequal lengths ({', '.join(map(str, lengths))}). "
+            "Give each the same number of rows."
+        )
+    return columns
+
+
+def encode(labels: Any, what: str) -> tuple[np.ndarray, list[str]]:
+    """Each label's index into the names, which are text. The indices have the smallest type that holds them."""
+    given = pd.Categorical(pd.Series(labels))
+    if len(missing := np.flatnonzero(given.codes < 0)):
+        raise UserError(
+            f"Row {missing[0] + 1} has no {what} ({len(missing):,} such in all). Fill it in or remove the row."
+        )
+    texts = np.array([label_text(value) for value in given.categories.tolist()], object)
+    names = in_natural_order(set(texts[pd.unique(given.codes)]))
+    return pd.Index(names).get_indexer(texts).astype(given.codes.dtype)[given.codes], names
+
+
+def by_label(times: np.ndarray, labels: Any) -> dict[str, np.ndarray]:
+    """Each unit's times, in their given order."""
+    codes, names = encode(labels, "unit")
+    ends = np.cumsum(np.bincount(codes))[:-1]
+    order = np.argsort(codes, kind="stable")  # a radix sort, for small codes
+    return {name: times[rows] for name, rows in zip(names, np.split(order, ends), strict=False)}
+
+
+def from_samples(by_unit: dict[str, np.ndarray], sample_rate: float) -> dict[str, np.ndarray]:
+    if any((to_seconds(times, "Spike times", np.inf) % 1).any() for times in by_unit.values()):
+        raise UserError(
+            "--sample-rate says that spike times are sample numbers, but some are not whole. "
+            "Leave it out for times in seconds, or give --noise gaussian for traces."
+        )
+    return {unit: to_seconds(times / sample_rate, "Spike times") for unit, times in by_unit.items()}

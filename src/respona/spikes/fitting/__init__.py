@@ -1,0 +1,1 @@
+"""From a design to each unit's estimates."""

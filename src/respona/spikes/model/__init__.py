@@ -1,0 +1,1 @@
+"""The likelihoods, and the priors on amplitudes, kernels and the baseline."""

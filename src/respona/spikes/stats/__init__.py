@@ -1,0 +1,1 @@
+"""Intervals, tests, held-out scores, goodness of fit and clusters."""
