@@ -41,12 +41,12 @@ def _describer(path: Path) -> Callable[[Path], Inspection] | None:
     elif suffix == ".nwb":
         return _describe_nwb
     elif _is_checkpoint(path):
-        from respona.images.description import describe_checkpoint
+        from respona.images.readers.description import describe_checkpoint
 
         return describe_checkpoint
     elif suffix not in arrays.HDF5 and not _holds_images(path):
         return None
-    from respona.images.description import describe_scan, describe_suite2p
+    from respona.images.readers.description import describe_scan, describe_suite2p
 
     return describe_suite2p if "spks.npy" in names else describe_scan
 
@@ -69,7 +69,7 @@ def _holds_images(path: Path) -> bool:
 
 
 def _describe_nwb(path: Path) -> Inspection:
-    from respona.images.description import with_imaging
+    from respona.images.readers.description import with_imaging
     from respona.spikes.readers.description import describe_nwb
 
     with arrays.opened_nwb(path) as file:
