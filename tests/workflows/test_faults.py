@@ -36,6 +36,14 @@ def earlier(spike_run, tmp_path):
     return shutil.copytree(spike_run[0], tmp_path / "run")
 
 
+@pytest.fixture
+def interruptible():
+    """A background job starts with SIGINT ignored, and its children would inherit that. A handler is not inherited."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def refit(spike_files, out):
     return [
         "spikes",
@@ -83,6 +91,7 @@ def test_a_kill_at_any_step_of_writing_leaves_a_whole_run(earlier):
     assert [path.name for path in earlier.parent.iterdir()] == ["run"]
 
 
+@pytest.mark.usefixtures("interruptible")
 def test_ctrl_c_ends_quietly_and_keeps_the_earlier_run(spike_files, earlier):
     before, command = (
         contents(earlier),
@@ -121,6 +130,7 @@ with fitter.unit_threads(2):
     ],
     ids=["ctrl-c", "parent killed", "worker killed"],
 )
+@pytest.mark.usefixtures("interruptible")
 def test_a_fit_in_several_processes_ends_whole_whichever_is_stopped(spike_files, earlier, disturb, status):
     before, options = contents(earlier), [*refit(spike_files, earlier), "--bin", "0.01", "--no-report"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
@@ -147,6 +157,17 @@ def test_a_full_disk_is_named_and_keeps_the_earlier_run(spike_files, earlier, ca
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert (status, contents(earlier)) == (2, before) and "free space" in capsys.readouterr().err
     assert [path.name for path in earlier.parent.iterdir()] == ["run"]
+
+
+@pytest.mark.parametrize(("fault", "raised"), [(OSError("No space left"), UserError), (KeyError("a bug"), KeyError)])
+def test_a_failed_report_says_that_the_fit_is_saved(spike_files, tmp_path, monkeypatch, fault, raised):
+    def fail(*_):
+        raise fault
+
+    monkeypatch.setattr("respona.workflows.runs.write_page", fail)
+    with pytest.raises(raised, match=r"The fit is saved in .*respona report"):
+        respona.spikes.fit(**spike_files, out=tmp_path / "run")
+    assert respona.load(tmp_path / "run").statuses == ["ok"] * 5
 
 
 def test_a_read_only_folder_is_named_before_the_fit(spike_files, earlier, capsys, monkeypatch):

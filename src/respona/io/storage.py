@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from importlib.metadata import version
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from respona.io.csv_output import Table, write_table
 FORMAT = 4
 MANIFEST, REPORT = "run.json", "report.html"
 MARK = "unfinished-respona-run"  # shows that a .partial folder is ours to clear
+LOCK = "lock"
 CHECKPOINT = "checkpoint-{}.safetensors"  # in the .partial folder
 MODEL, DATA = "model.safetensors", "data.safetensors"
 _DESKTOP_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
@@ -187,42 +189,76 @@ def check_output_file(out: Path, suffix: str, overwrite: bool, inputs: Iterable[
 def new_run(out: Path, overwrite: bool) -> Iterator[Path]:
     """An empty folder to fill, which becomes `out` if the block ends well. If not, any `Checkpoint` stays."""
     out = out.resolve()
+    with _partial_folder(out) as partial:
+        fresh, replaced, finished = partial / "run", partial / "replaced", False
+        try:
+            _restore(replaced, out)  # a fit may have been killed between the two renames of _put_in_place
+            check_destination(out, overwrite)
+            for left_over in (fresh, replaced):
+                shutil.rmtree(left_over, ignore_errors=True)
+            fresh.mkdir()
+            yield fresh
+            for path in filter(Path.is_file, fresh.rglob("*")):
+                _flush(path)
+            place = _put_in_place(fresh, out, replaced, overwrite)
+            finished = True
+        finally:
+            _restore(replaced, out)
+            shutil.rmtree(fresh, ignore_errors=True)
+            if finished or not any(partial.glob(CHECKPOINT.format("*"))):
+                _clear(partial)
+    if place != out:
+        raise UserError(
+            f"{out} changed while the work ran, so it was left as it is. The new result is whole, and is saved as "
+            f"{place}. Keep both, or move it."
+        )
+
+
+@contextmanager
+def _partial_folder(out: Path) -> Iterator[Path]:
+    """The locked folder beside `out` in which its run is built. It goes afterwards if it is empty."""
     partial = out.with_name(out.name + ".partial")
-    if partial.exists() and not (partial / MARK).exists() and (partial.is_file() or any(partial.iterdir())):
+    held = {path.name for path in partial.iterdir()} - {LOCK} if partial.is_dir() else set()
+    if partial.is_file() or (held and MARK not in held):
         raise UserError(f"{partial} is in the way, and no fit left it there. Move it, or choose another --out.")
     new_parents = [parent for parent in out.parents if not parent.exists()]
     partial.mkdir(parents=True, exist_ok=True)
-    (partial / MARK).touch()
-    lock = filelock.FileLock(partial / "lock")
+    lock = filelock.FileLock(partial / LOCK)
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
         raise UserError(f"Another fit is writing {out}. Wait for it, or choose another --out.") from None
-    fresh, replaced, finished = partial / "run", partial / "replaced", False
     try:
-        _restore(replaced, out)  # a fit may have been killed between the two renames below
-        check_destination(out, overwrite)
-        for left_over in (fresh, replaced):
-            shutil.rmtree(left_over, ignore_errors=True)
-        fresh.mkdir()
-        yield fresh
-        for path in filter(Path.is_file, fresh.rglob("*")):
-            _flush(path)
+        (partial / MARK).touch()
+        yield partial
+    finally:
+        with suppress(OSError):  # Windows deletes it on release instead
+            (partial / LOCK).unlink()
+        lock.release()
+        with suppress(OSError):  # only empty folders go, so a fit that starts now loses nothing
+            for folder in (partial, *new_parents):
+                folder.rmdir()
+
+
+def _clear(partial: Path) -> None:
+    """All but the lock. The mark goes last, so that what a kill leaves is still known as ours."""
+    with suppress(OSError):
+        for path in sorted(partial.iterdir(), key=lambda path: path.name == MARK):
+            if path.is_dir():
+                shutil.rmtree(path)
+            elif path.name != LOCK:
+                path.unlink()
+
+
+def _put_in_place(fresh: Path, out: Path, replaced: Path, overwrite: bool) -> Path:
+    """Returns where the run now is: beside `out`, if that has come to hold something that must stay."""
+    try:
         check_destination(out, overwrite)
         if out.exists():
             out.rename(replaced)
-        fresh.rename(out)
-        finished = True
-    finally:
-        _restore(replaced, out)
-        resumable = not finished and any(partial.glob(CHECKPOINT.format("*")))
-        shutil.rmtree(fresh, ignore_errors=True)
-        lock.release()
-        if not resumable:
-            shutil.rmtree(partial, ignore_errors=True)
-        with suppress(OSError):  # only empty folders go, which is after a failure
-            for parent in new_parents:
-                parent.rmdir()
+    except (UserError, PermissionError):  # Windows will not move a folder in which a file is open
+        out = next(free for number in count(2) if not (free := out.with_name(f"{out.name}-{number}")).exists())
+    return fresh.rename(out)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Opening a run of either family, and writing its report."""
 
 import re
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
@@ -78,7 +79,17 @@ def save_figures(figures: Mapping[str, Any], folder: Path, formats: Sequence[str
 def write_report(
     result: "AnyResult | ImageResult", run: str | Path, progress: Progress = no_progress, **extra: Any
 ) -> Path:
-    return write_page(import_module(f"respona.{FAMILIES[result.family][1]}").report(result, progress, **extra), run)
+    """Of a run that is already stored, which a failure here must not seem to have cost."""
+    again = shlex.join(["respona", "report", str(run)])
+    saved = f"The fit is saved in {run}, and only its report is missing. To write that, run: {again}"
+    try:
+        module = import_module(f"respona.{FAMILIES[result.family][1]}")
+        return write_page(module.report(result, progress, **extra), run)
+    except (OSError, MemoryError, UserError) as error:
+        raise UserError(f"The report could not be written ({str(error) or 'out of memory'}). {saved}") from error
+    except Exception as error:
+        error.add_note(saved)
+        raise
 
 
 def write_page(page: str, run: str | Path) -> Path:

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import filelock
 import pytest
 
 from respona import UserError
@@ -100,3 +101,30 @@ def test_damaged_and_newer_runs_are_refused(run):
     (run / storage.MANIFEST).write_text(json.dumps(manifest | {"format": storage.FORMAT + 1}))
     with pytest.raises(UserError, match="Upgrade Respona"):
         storage.read_run(run)
+
+
+@pytest.mark.parametrize("overwrite", [True, False])
+def test_a_file_added_during_the_fit_costs_neither_result(run, overwrite):
+    out = run if overwrite else run.with_name("new")
+    with pytest.raises(UserError, match=f"saved as {out}-2"), storage.new_run(out, overwrite) as folder:
+        (folder / "result").write_text("new")
+        out.mkdir(exist_ok=True)
+        (out / "notes.txt").write_text("mine")
+    assert (out / "notes.txt").read_text() == "mine" and Path(f"{out}-2/result").read_text() == "new"
+    assert storage.read_run(run).model and not list(run.parent.glob("*.partial"))
+
+
+def test_a_fit_that_starts_as_another_ends_keeps_its_work(tmp_path, monkeypatch):
+    out, release = tmp_path / "run", filelock.FileLock.release
+    second = storage.new_run(out, overwrite=False)
+
+    def release_and_start_another(lock, **options):
+        monkeypatch.undo()
+        release(lock, **options)
+        (second.__enter__() / "second").touch()
+
+    with pytest.raises(OSError, match="first"), storage.new_run(out, overwrite=False):
+        monkeypatch.setattr(filelock.FileLock, "release", release_and_start_another)
+        raise OSError("first")
+    second.__exit__(None, None, None)
+    assert sorted(map(str, contents(tmp_path))) == ["run", "run/second"]
