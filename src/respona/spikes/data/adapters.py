@@ -1,4 +1,4 @@
-"""pynapple, Neo and SpikeInterface objects as plain data. They are known by their classes, and never imported."""
+"""Objects of pynapple, Neo, SpikeInterface and PyTorch as plain data. They are known by class, and never imported."""
 
 from typing import Any
 
@@ -12,7 +12,33 @@ def _is(value: object, package: str, *names: str) -> bool:
     return any(kind.__module__.split(".")[0] == package and kind.__name__ in names for kind in type(value).__mro__)
 
 
+def plain_arrays(value: Any) -> Any:
+    """Tensors and nullable pandas numbers as NumPy's, also within a table, mapping or list. NA becomes NaN."""
+    if _is(value, "torch", "Tensor"):
+        value = value.detach().cpu()
+        return (value.double() if value.is_floating_point() else value).numpy()
+    if isinstance(value, pd.DataFrame):
+        return value.astype({name: _plain_type(column) for name, column in value.items() if _is_nullable(column)})
+    if _is_nullable(value):
+        return value.astype(_plain_type(value))
+    if isinstance(value, dict):
+        return {name: plain_arrays(own) for name, own in value.items()}
+    if isinstance(value, list | tuple) and value and not np.isscalar(value[0]):
+        return [plain_arrays(own) for own in value]
+    return value
+
+
+def _is_nullable(value: Any) -> bool:
+    dtype = getattr(value, "dtype", None)
+    return isinstance(dtype, pd.api.extensions.ExtensionDtype) and dtype.kind in "iuf"
+
+
+def _plain_type(column: Any) -> type:
+    return float if column.dtype.kind == "f" or column.isna().any() else np.int64
+
+
 def plain_times(value: Any) -> Any:
+    value = plain_arrays(value)
     if _is(value, "quantities", "Quantity"):
         return value.rescale("s").magnitude
     return value.t if _is(value, "pynapple", "Ts", "Tsd") else value
@@ -59,4 +85,4 @@ def plain_events(value: Any) -> Any:
 def plain_trials(value: Any) -> Any:
     if _is(value, "neo", "Epoch"):
         return np.c_[plain_times(value.times), plain_times(value.times + value.durations)]
-    return value.values if _is(value, "pynapple", "IntervalSet") else value
+    return value.values if _is(value, "pynapple", "IntervalSet") else plain_arrays(value)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from respona.errors import UserError, listed
 from respona.io.tables import column_key, label_text
+from respona.spikes.data.adapters import plain_events
 from respona.spikes.data.checks import columns_of, encode, to_seconds
 
 
@@ -24,6 +25,7 @@ class Events:
 
     @classmethod
     def parse(cls, events: Any, by: str | None, covariates: Sequence[str] = ()) -> "Events":
+        events = plain_events(events)
         table = events if isinstance(events, pd.DataFrame | Mapping) else {"time": to_seconds(events, "Event times")}
         column = "type" if by is None else column_key(by)
         columns = columns_of(table, ["time", *([column] if by else []), *map(column_key, covariates)], "events")

@@ -50,9 +50,9 @@ class Recording:
         return cls(
             by_unit,
             traces,
-            None if events is None else Events.parse(objects.plain_events(events), settings.by, settings.covariates),
+            None if events is None else Events.parse(events, settings.by, settings.covariates),
             None if trials is None else _trials(objects.plain_trials(trials)),
-            None if phase is None else parse_cycles(objects.plain_times(phase), settings),
+            None if phase is None else parse_cycles(phase, settings),
             observed,
         )
 

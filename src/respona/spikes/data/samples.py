@@ -8,6 +8,7 @@ import pandas as pd
 
 from respona.errors import UserError, listed
 from respona.io.tables import column_key
+from respona.spikes.data.adapters import plain_times
 from respona.spikes.data.breathing import BREATH_RATES, inhalation_onsets
 from respona.spikes.data.checks import to_seconds
 from respona.spikes.settings import SpikeSettings
@@ -68,6 +69,7 @@ def _sample_times(given: np.ndarray | None, samples: int, rate: float | None, op
 
 def parse_cycles(phase: Any, settings: SpikeSettings, as_fitted: bool = False) -> np.ndarray:
     """The start of each breath, from those times or from a trace. `as_fitted` settings were not given for it."""
+    phase = plain_times(phase)
     columns = {"time": phase}
     if isinstance(phase, pd.DataFrame | Mapping):
         columns = {column_key(name): values for name, values in phase.items()}
