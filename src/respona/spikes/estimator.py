@@ -31,6 +31,8 @@ class SpikeModel(SpikeParameters, Estimator[SpikeSettings, AnyResult]):
         trials: Any = None,
         *,
         phase: Any = None,
+        signals: Any = None,
+        units: Any = None,
         progress: Progress = no_progress,
     ) -> Self:
         """Times are seconds on one clock.
@@ -40,10 +42,12 @@ class SpikeModel(SpikeParameters, Estimator[SpikeSettings, AnyResult]):
         events: times, or a table with `time` and other columns. Without them, each unit's events are found.
         trials: the observed time, as (trials, 2) or a table with `start` and `stop`.
         phase: the times at which breaths start, or a breathing trace.
+        signals: a table with `time` and a column for each, or a mapping from each name to (times, values).
+        units: a table with `unit` and any other columns, such as the area.
 
         Each may also be the matching object of pynapple, Neo or SpikeInterface.
         """
-        recording = Recording.from_arrays(spikes, events, trials, phase, self.settings)
+        recording = Recording.from_arrays(spikes, events, trials, phase, self.settings, signals=signals, units=units)
         self._result = fit_parts(plan(recording, self.settings), self.settings, progress)
         return self
 

@@ -86,3 +86,13 @@ def plain_trials(value: Any) -> Any:
     if _is(value, "neo", "Epoch"):
         return np.c_[plain_times(value.times), plain_times(value.times + value.durations)]
     return value.values if _is(value, "pynapple", "IntervalSet") else plain_arrays(value)
+
+
+def plain_signals(value: Any) -> Any:
+    if _is(value, "pynapple", "TsdFrame"):
+        return {"time": value.t} | {
+            str(name): column for name, column in zip(value.columns, value.values.T, strict=True)
+        }
+    if isinstance(value, dict):
+        value = {name: (own.t, own.values) if _is(own, "pynapple", "Tsd") else own for name, own in value.items()}
+    return plain_arrays(value)

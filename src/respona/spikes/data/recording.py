@@ -13,9 +13,12 @@ from respona.spikes.data import adapters as objects
 from respona.spikes.data.checks import by_label, columns_of, from_samples, to_seconds
 from respona.spikes.data.events import Events
 from respona.spikes.data.samples import parse_cycles, parse_traces
+from respona.spikes.data.signals import Signal, parse_signals
+from respona.spikes.data.unit_columns import parse_unit_columns
 from respona.spikes.settings import SpikeSettings
 
 DAY, MAX_UNITS = 86_400, 50_000
+FEWEST = 10  # spikes, or samples, from which a unit is fitted
 
 
 @dataclass(frozen=True)
@@ -31,15 +34,31 @@ class Recording:
     dropped: list[dict[str, Any]] = field(default_factory=list)  # by the reader
     name: str = ""  # among several
     unusable: dict[str, str] = field(default_factory=dict)  # statuses that are known before the fit
+    signals: dict[str, Signal] = field(default_factory=dict)  # by `column_key` of their names
+    session: dict[str, str] = field(default_factory=dict)  # the other columns of its --sessions row
+    unit_columns: pd.DataFrame = field(default_factory=pd.DataFrame)  # indexed by the keys of `spikes`, or empty
+    notes: list[str] = field(default_factory=list)  # sentences on how the files were read, for the result's summary
 
     @classmethod
-    def from_arrays(cls, spikes: Any, events: Any, trials: Any, phase: Any, settings: SpikeSettings) -> "Recording":
+    def from_arrays(
+        cls,
+        spikes: Any,
+        events: Any,
+        trials: Any,
+        phase: Any,
+        settings: SpikeSettings,
+        *,
+        signals: Any = None,
+        units: Any = None,
+    ) -> "Recording":
         """Takes the forms that `SpikeModel.fit` lists."""
         if phase is None and (idle := settings.changed("align", "phase_rate", "inhalation")):
             raise UserError(f"{idle[0]} needs the breathing: give --phase.")
         if events is None:
-            idle = settings.changed("by", "kernels", "shared", "history", "covariates", "since_last")
-            if idle := idle + ["--phase"] * (phase is not None):
+            idle = settings.changed("by", "kernels", "shared", "covariates", "since_last", "align")
+            if signals is None:  # then events are searched for, by a model with no other terms
+                idle += settings.changed("history") + ["--phase"] * (phase is not None)
+            if idle:
                 raise UserError(f"{idle[0]} needs the events' times: give --events.")
         traces, (spikes, observed) = None, objects.plain_spikes(spikes)
         if settings.noise == "gaussian":
@@ -54,11 +73,14 @@ class Recording:
             None if trials is None else _trials(objects.plain_trials(trials)),
             None if phase is None else parse_cycles(phase, settings),
             observed,
+            signals={} if signals is None else parse_signals(signals, wanted=None),
+            unit_columns=pd.DataFrame() if units is None else parse_unit_columns(units, list(by_unit)),
         )
 
     def only(self, units: list[str]) -> "Recording":
         traces = self.traces and {unit: self.traces[unit] for unit in units}
-        return replace(self, spikes={unit: self.spikes[unit] for unit in units}, traces=traces)
+        columns = self.unit_columns if self.unit_columns.empty else self.unit_columns.loc[units]
+        return replace(self, spikes={unit: self.spikes[unit] for unit in units}, traces=traces, unit_columns=columns)
 
     @property
     def span(self) -> tuple[float, float]:

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from respona.compute.memory import keep_freed_memory
 from respona.compute.processes import in_processes, may_start_processes
 from respona.settings import Progress, no_progress
-from respona.spikes.data.recording import Recording
+from respona.spikes.data.recording import FEWEST, Recording
 from respona.spikes.design import terms
 from respona.spikes.design.plan import Design
 from respona.spikes.design.timeline import TICKS_PER_SECOND, inside, ticks
@@ -29,7 +29,6 @@ from respona.spikes.settings import SpikeSettings
 from respona.spikes.stats.held_out import assign_folds
 from respona.status import OK
 
-FEWEST = 10  # spikes, or samples
 CELLS_FOR_PROCESSES, CELLS_OF_OVERHEAD, UNITS_AT_ONCE = 5_000_000, 20_000, 4  # a cell is one event's one bin
 Outcome = TypeVar("Outcome")
 Share = tuple[dict[str, str], Recording]  # some units' statuses and data

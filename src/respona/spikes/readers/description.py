@@ -11,9 +11,8 @@ from respona.errors import UserError, listed
 from respona.io.sample_tables import read_samples
 from respona.io.tables import column_key, numbers_or_labels
 from respona.spikes import readers
-from respona.spikes.data.recording import Recording
+from respona.spikes.data.recording import FEWEST, Recording
 from respona.spikes.data.samples import is_sampled
-from respona.spikes.fitting.fitter import FEWEST
 from respona.spikes.read_settings import ReadSettings
 from respona.spikes.readers import kilosort, nwb, open_ephys, variables
 from respona.spikes.readers.sorting import Sorting
