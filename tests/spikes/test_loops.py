@@ -191,3 +191,10 @@ def test_a_baseline_on_a_search_grid_takes_no_memory_for_its_cells():
     finally:
         tracemalloc.stop()
     np.testing.assert_allclose(np.exp(level), 10, rtol=0.01)
+
+
+@given(st.sampled_from([1 / 6000, 1 / 30, 1 / 29.97, 0.05]), st.sampled_from([0, -0.1]))
+def test_edges_do_not_drift_from_their_labels(bin, start):
+    edges = start + bin * np.arange(601)
+    timeline = Timeline.build(np.ones(1), np.zeros(1, int), edges, np.array([[0.0, 60]]))
+    np.testing.assert_allclose(timeline.edges[timeline.cuts[0]] / 1e6 - 1, edges, atol=1e-6)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
+from respona.compute.memory import keep_freed_memory
 from respona.errors import UserError
 
 app = App(
@@ -38,6 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def run() -> int:
     """As a process of its own, which need not search the libraries' many objects for garbage, now or at its end."""
     gc.set_threshold(100_000)
+    keep_freed_memory()
     status = main()
     gc.freeze()
     return status

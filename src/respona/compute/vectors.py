@@ -125,6 +125,12 @@ def _emit_power_of_two(builder: Any, value: Any) -> Any:
     return builder.bitcast(builder.shl(exponent, _ints(23)), _FLOATS)
 
 
+def _emit_log(builder: Any, value: Any) -> Any:
+    kind = ir.FunctionType(_FLOATS, [_FLOATS])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.log.v{LANES}f32"), [value])
+
+
+log = _unary(_emit_log)  # a lane at a time, so keep it off hot paths
 full = _unary(lambda builder, value: value)
 total = _unary(_emit_total, types.float32)
 highest = _unary(_emit_highest, types.float32)

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from respona.errors import UserError
+from respona.spikes.data.clock import ticks
 from respona.spikes.data.recording import Recording
-from respona.spikes.design.timeline import ticks
 
 MARGIN_BLOCKS = 3  # without trials, the baseline is fitted this far beyond the first and last event
 DUE_IN_TRIALS, DUE_IN_GAP = 50, 20  # no silence is believed in which so many spikes were due

@@ -8,12 +8,13 @@ import pandas as pd
 
 from respona.errors import UserError
 from respona.spikes.data import breathing
+from respona.spikes.data.clock import ticks
 from respona.spikes.data.events import Events
 from respona.spikes.data.observed import observed_time, touches
 from respona.spikes.data.recording import DAY, Recording
 from respona.spikes.design import confounds, covariates, terms
 from respona.spikes.design.covariates import Covariate
-from respona.spikes.design.timeline import Timeline, longest_block, split_into_blocks, ticks
+from respona.spikes.design.timeline import Timeline, longest_block, split_into_blocks
 from respona.spikes.model.effects import Effects
 from respona.spikes.settings import SpikeSettings
 from respona.status import record_dropped

@@ -3,7 +3,8 @@
 import numpy as np
 
 from respona.spikes.data import breathing
-from respona.spikes.design.timeline import Timeline, ticks
+from respona.spikes.data.clock import ticks
+from respona.spikes.design.timeline import Timeline
 from respona.spikes.model.background import Terms
 
 BREATH_HARMONICS, BREATH_PARTS = 4, 16

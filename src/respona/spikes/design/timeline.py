@@ -10,27 +10,18 @@ from functools import cached_property
 
 import numpy as np
 
+from respona.spikes.data.clock import TICKS_PER_SECOND, lag_ticks, sorted_once, ticks
 from respona.spikes.loops import pairs
 from respona.spikes.loops import segments as loops
 
-TICKS_PER_SECOND = 1_000_000  # whole microseconds, so that a spike on a bin's edge always falls the same way
 BLOCK_SECONDS, BLOCK_WINDOWS = 20.0, 10  # a block is at most the longer of these
 FOLDS = 5
 MAX_PIECES = 500_000
 
 
-def ticks(seconds: np.ndarray) -> np.ndarray:
-    return np.rint(np.asarray(seconds) * TICKS_PER_SECOND).astype(np.int64)
-
-
 def cell_edges(times: np.ndarray, start: float, bin: float, lags: int) -> np.ndarray:
-    """(events, lags + 1) ticks. The bin is rounded down, so that a sample on an edge always falls after it."""
-    return ticks(times)[:, None] + (ticks(np.array(start)) + int(bin * TICKS_PER_SECOND + 1e-3) * np.arange(lags + 1))
-
-
-def inside(times: np.ndarray, blocks: np.ndarray) -> np.ndarray:
-    """Whether each time is in one of the sorted (blocks, 2) starts and stops."""
-    return np.searchsorted(ticks(blocks).ravel(), ticks(times), side="right") % 2 == 1
+    """(events, lags + 1) ticks."""
+    return ticks(times)[:, None] + lag_ticks(start + bin * np.arange(lags + 1))
 
 
 @dataclass(frozen=True)
@@ -46,7 +37,7 @@ class Timeline:
         """From sorted event times, the window's bin edges, and (blocks, 2) starts and stops, all in seconds."""
         cells = cell_edges(times, lag_edges[0], lag_edges[1] - lag_edges[0], len(lag_edges) - 1)
         block_edges = ticks(blocks)
-        edges = _sorted_once(cells, block_edges)
+        edges = sorted_once(cells, block_edges)
         observed = np.searchsorted(block_edges.ravel(), edges[:-1], side="right") % 2
         block_cuts = np.r_[0, np.searchsorted(edges, block_edges[1:, 0]), len(edges) - 1]
         exposure = observed * np.diff(edges) / TICKS_PER_SECOND
@@ -58,7 +49,7 @@ class Timeline:
         width, origin = ticks(np.array(bin)), ticks(blocks[0, 0])
         spans = ticks(blocks) - origin
         numbers = [np.arange(start // width - lags, -(-stop // width) + lags + 1) for start, stop in spans]
-        edges = _sorted_once(*numbers) * width
+        edges = sorted_once(*numbers) * width
         clock = np.cumsum(np.c_[np.zeros(len(spans)), np.diff(spans)])
         exposure = np.diff(np.interp(edges, spans.ravel(), clock)) / TICKS_PER_SECOND
         block_cuts = np.r_[0, np.searchsorted(edges, spans[1:, 0], side="right") - 1, len(exposure)]
@@ -67,7 +58,7 @@ class Timeline:
 
     def refined(self, more_ticks: np.ndarray) -> "Timeline":
         """With further edges, where something other than an event changes the rate."""
-        edges = _sorted_once(self.edges, more_ticks[self._observes(more_ticks)])
+        edges = sorted_once(self.edges, more_ticks[self._observes(more_ticks)])
         exposure = self._observes(edges[:-1]) * np.diff(edges) / TICKS_PER_SECOND
         moved = np.searchsorted(edges, self.edges)
         return Timeline(edges, exposure, moved[self.cuts].astype(np.int32), self.kernel_of, moved[self.block_cuts])
@@ -203,12 +194,6 @@ class Sums:
         return loops.sum_by_value(
             timeline.cuts, timeline.kernel_of, timeline.block_cuts, self.at_cuts, at_blocks, factors, kernels
         ).reshape(timeline.blocks, -1)
-
-
-def _sorted_once(*parts: np.ndarray) -> np.ndarray:
-    """As `np.unique`, which hashes whole numbers and then takes several times as long."""
-    values = np.sort(np.concatenate(parts, axis=None))
-    return values[np.r_[True, values[1:] != values[:-1]]]
 
 
 def longest_block(window: tuple[float, float]) -> float:

@@ -10,7 +10,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from respona.spikes.design.timeline import TICKS_PER_SECOND, Sums, Timeline
+from respona.spikes.data.clock import TICKS_PER_SECOND
+from respona.spikes.design.timeline import Sums, Timeline
 from respona.spikes.loops import gibbs as sampler
 from respona.spikes.loops.gibbs import SIZES
 from respona.spikes.model.background import LONGEST_STEP, Background, Information, Terms

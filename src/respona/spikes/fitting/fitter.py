@@ -16,10 +16,10 @@ from threadpoolctl import threadpool_limits
 from respona.compute.memory import keep_freed_memory
 from respona.compute.processes import in_processes, may_start_processes
 from respona.settings import Progress, no_progress
+from respona.spikes.data.clock import TICKS_PER_SECOND, inside, ticks
 from respona.spikes.data.recording import FEWEST, Recording
 from respona.spikes.design import terms
 from respona.spikes.design.plan import Design
-from respona.spikes.design.timeline import TICKS_PER_SECOND, inside, ticks
 from respona.spikes.fitting import components
 from respona.spikes.fitting.inference import TOLERANCES, UnitFit
 from respona.spikes.model.kernel_priors import KernelPriors

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from respona.errors import UserError
-from respona.spikes.design.timeline import TICKS_PER_SECOND
+from respona.spikes.data.clock import TICKS_PER_SECOND
 from respona.spikes.fitting import sharing
 from respona.spikes.fitting.discovery import EventFinder, SpikeEventFinder, TransientFinder
 from respona.spikes.fitting.fitter import Fitter, Unfitted, settled

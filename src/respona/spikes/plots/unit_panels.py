@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from respona.page.panels import BLACK, GREY, ORANGE, Mark, Panel, as_one_line, evenly
-from respona.spikes.design.timeline import inside
+from respona.spikes.data.clock import inside
 from respona.spikes.results import prediction
 from respona.spikes.results.result import SpikeResult
 from respona.spikes.stats.rescaling import KS_95, QUANTILES

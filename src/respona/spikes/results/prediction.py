@@ -8,11 +8,12 @@ import pandas as pd
 from respona.errors import UserError, listed
 from respona.spikes.data import breathing
 from respona.spikes.data.checks import to_seconds
+from respona.spikes.data.clock import ticks
 from respona.spikes.data.events import Events
 from respona.spikes.data.samples import parse_cycles
 from respona.spikes.design import covariates, terms
 from respona.spikes.design.plan import kernel_names, timing
-from respona.spikes.design.timeline import cell_edges, ticks
+from respona.spikes.design.timeline import cell_edges
 from respona.spikes.model.amplitudes import AmplitudePrior, each_by_its_kernel, without_tail
 from respona.spikes.model.effects import mean_factors
 from respona.spikes.model.likelihoods import HIGHEST_LOG_GAIN, mean_gains

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from respona.compute.compiled import compiled, inlined
-from respona.spikes.design.timeline import TICKS_PER_SECOND, ticks
+from respona.spikes.data.clock import TICKS_PER_SECOND, ticks
 from respona.spikes.fitting.inference import UnitFit
 from respona.spikes.loops import grid
 from respona.spikes.loops.grid import POINTS, plus_scaled, read, scaled, times, total, write
