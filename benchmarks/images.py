@@ -13,19 +13,19 @@ import respona
 from benchmarks.measure import ON_DEVICE, SHARED, Figure, command, timed, tool, yardstick
 from respona.compute.hardware import choose_device, choose_precision
 from respona.compute.memory import keep_freed_memory
-from respona.images.feed import Feed
+from respona.images.data.scan import Scan
+from respona.images.data.split import split_trials
 from respona.images.fused.sampling import weighted_sample
 from respona.images.metrics import correlation
+from respona.images.models.trunks import Trunk, TrunkShape
+from respona.images.pretrained.transfer import read_source
 from respona.images.readers import read_scan
-from respona.images.recipes.published import LurzRecipe
-from respona.images.scan import Scan
 from respona.images.settings import ImageSettings
-from respona.images.shelf import Shelf
-from respona.images.split import split_trials
-from respona.images.training import Member
-from respona.images.training_data import TrainingData
-from respona.images.transfer import read_source
-from respona.images.trunks import Trunk, TrunkShape
+from respona.images.training.data import TrainingData
+from respona.images.training.disk_cache import Shelf
+from respona.images.training.feed import Feed
+from respona.images.training.loop import Member
+from respona.images.training.published import LurzRecipe
 from respona.settings import no_progress
 
 BATCH, NEURONS, CPU = 64, 5335, torch.device("cpu")

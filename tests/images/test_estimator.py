@@ -8,10 +8,11 @@ from torch import nn
 
 from respona import UserError
 from respona.compute.hardware import torch_threads
-from respona.images import ImageModel, simulate, training
+from respona.images import ImageModel, simulate
+from respona.images.data.scan import Scan
 from respona.images.metrics import correlation
-from respona.images.recipes.published import LurzRecipe, SensoriumRecipe
-from respona.images.scan import Scan
+from respona.images.training import loop as training
+from respona.images.training.published import LurzRecipe, SensoriumRecipe
 from tests.images.helpers import quick_fit
 
 

@@ -19,7 +19,7 @@ import torch
 import respona
 from respona import UserError
 from respona.cli import main
-from respona.images.recipes import default
+from respona.images.training import default
 from respona.io import storage
 from respona.spikes import SpikeModel
 from respona.spikes.fitting import fitter

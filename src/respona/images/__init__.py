@@ -8,7 +8,7 @@ __getattr__, __dir__, __all__ = public_names(
         "estimator": ["ImageModel"],
         "result": ["ImageResult"],
         "settings": ["ImageSettings", "MeiSettings", "MouseSettings"],
-        "meis.result": ["MeiResult"],
+        "experiments.mei_record": ["MeiResult"],
     },
     commands={
         "images": ["evaluate", "fit", "import_checkpoint", "predict", "simulate"],

@@ -1,5 +1,5 @@
 from respona.images.estimator import ImageModel as ImageModel
-from respona.images.meis.result import MeiResult as MeiResult
+from respona.images.experiments.mei_record import MeiResult as MeiResult
 from respona.images.result import ImageResult as ImageResult
 from respona.images.settings import ImageSettings as ImageSettings
 from respona.images.settings import MeiSettings as MeiSettings

@@ -8,13 +8,13 @@ import pandas as pd
 
 from respona.errors import about
 from respona.estimator import Estimator
-from respona.images.fitting import fit_scans
+from respona.images.data.scan import Scan
 from respona.images.metrics import Intervals, Scores
-from respona.images.network import Network
+from respona.images.models.network import Network
+from respona.images.pretrained.transfer import read_source
 from respona.images.result import ImageResult
-from respona.images.scan import Scan
 from respona.images.settings import ImageParameters, ImageSettings
-from respona.images.transfer import read_source
+from respona.images.training.fitting import fit_scans
 from respona.settings import Progress, no_progress
 
 if TYPE_CHECKING:

@@ -10,12 +10,19 @@ import pandas as pd
 import torch
 
 from respona.errors import UserError, listed
+from respona.images.data.scan import Scan, Size, Stimuli
+from respona.images.data.split import trials_to_score
 from respona.images.metrics import Comparison, Intervals, Scores, population_intervals, population_scores
-from respona.images.network import Network
-from respona.images.prediction import check_fits, check_scales, check_shapes, missing_states, predict_trials, states_of
-from respona.images.scan import Scan, Size, Stimuli
+from respona.images.models.network import Network
+from respona.images.models.prediction import (
+    check_fits,
+    check_scales,
+    check_shapes,
+    missing_states,
+    predict_trials,
+    states_of,
+)
 from respona.images.settings import ImageSettings
-from respona.images.split import trials_to_score
 from respona.page.panels import draw
 from respona.status import OK
 
@@ -196,7 +203,7 @@ class ImageResult:
 
     def plot(self, scan: str | None = None) -> "Figure":
         """The training curves, and each neuron's score and position."""
-        from respona.images import panels
+        from respona.images.plots import panels
 
         chosen, curves = self.scan(scan), panels.training(self)
         scores = [panels.scores(chosen.neurons)] if curves else []
@@ -204,7 +211,7 @@ class ImageResult:
 
     def plot_neuron(self, neuron: int, scan: str | None = None) -> "Figure":
         """Its mean response to each test image against the model's."""
-        from respona.images import panels
+        from respona.images.plots import panels
 
         if neuron not in range(count := len(self.scan(scan).statuses)):
             raise UserError(f"There is no neuron {neuron!r}. They count from 0 to {count - 1}.")
@@ -212,7 +219,7 @@ class ImageResult:
 
     def figures(self) -> dict[str, "Figure"]:
         """Those of the report, by their titles."""
-        from respona.images.report import sections
+        from respona.images.plots.report import sections
 
         found: dict[str, Figure] = {section.title: section.figure() for section in sections(self)}
         if len(scored := self.neurons.dropna(subset="correlation").nlargest(1, "correlation")):

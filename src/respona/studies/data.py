@@ -12,10 +12,10 @@ import pandas as pd
 
 from respona.errors import UserError
 from respona.images import simulation as mice
+from respona.images.data.scan import Scan, Size
+from respona.images.data.split import split_trials
 from respona.images.readers import read_scan, scan_hash
-from respona.images.scan import Scan, Size
 from respona.images.settings import MouseSettings
-from respona.images.split import split_trials
 from respona.io import storage
 from respona.spikes import readers, simulation
 from respona.spikes.data.recording import Recording

@@ -10,10 +10,10 @@ TRUNK_PASS, TRUNK_CHOICE, READOUT_PASS = 1.5e-2, 5, {"gaussian": 2e-7, "factoriz
 
 def image_fit(settings: ImageSettings, neurons: int, images: int, pixels: int, scans: int) -> float:
     """For one of the fit's `scans`."""
-    from respona.images import trunk_choice
-    from respona.images.recipes.base import affordable
-    from respona.images.recipes.default import MEMBERS_TIMES_TRIALS, MOST_MEMBERS, usual_epochs
-    from respona.images.transfer import HUB
+    from respona.images.pretrained.transfer import HUB
+    from respona.images.training import trunk_choice
+    from respona.images.training.default import MEMBERS_TIMES_TRIALS, MOST_MEMBERS, usual_epochs
+    from respona.images.training.recipe import affordable
 
     on_trunk, learning = (settings.core or "").lower() in HUB, not settings.core or settings.fine_tune
     kind = "trunk" if on_trunk else "scratch" if not settings.core else "fine-tuned" if learning else "frozen"

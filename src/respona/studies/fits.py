@@ -14,7 +14,7 @@ from typing import Any
 import filelock
 
 from respona.errors import UserError, about
-from respona.images.scan import Scan
+from respona.images.data.scan import Scan
 from respona.images.settings import ImageSettings
 from respona.io import storage
 from respona.spikes.fitting.parts import plan
@@ -92,7 +92,7 @@ def _check_unchanged(now: str, then: str) -> None:
 
 def _fit_images(fit: Fit, out: Path, threads: int, device: str | None) -> None:
     from respona.compute.hardware import torch_threads
-    from respona.images.transfer import read_source
+    from respona.images.pretrained.transfer import read_source
     from respona.workflows.images import fit_and_store
 
     settings = fit.settings

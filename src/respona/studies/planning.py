@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from respona.errors import UserError, about, listed
+from respona.images.data.split import FEWEST_IMAGES, split_trials
 from respona.images.settings import ImageSettings, MeiSettings
-from respona.images.split import FEWEST_IMAGES, split_trials
 from respona.io.storage import check_present
 from respona.settings import Progress
 from respona.spikes.fitting.parts import plan
@@ -145,7 +145,7 @@ class Planner:
         return tuple(dict.fromkeys(own for name in names for own in self.data[name]))
 
     def _image_fit(self, values: dict[str, Any], scans: tuple[Data, ...], counts: Counts) -> tuple[Fit, list[Size]]:
-        from respona.images.transfer import HUB, read_source
+        from respona.images.pretrained.transfer import HUB, read_source
 
         core, staged, digest = values.pop("core", "none"), tuple[Fit, ...](), None
         if isinstance(core, StagedCore):

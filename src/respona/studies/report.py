@@ -56,7 +56,7 @@ def sections(study: Study, result: StudyResult, out: Path) -> list[Section]:
 
 
 def _snr(run: Path) -> list[Panel]:
-    from respona.images.panels import signal_to_noise
+    from respona.images.plots.panels import signal_to_noise
 
     return [signal_to_noise(runs.load(run).neurons)]
 

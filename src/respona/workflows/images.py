@@ -9,18 +9,19 @@ import numpy as np
 
 from respona.compute.hardware import choose_device
 from respona.errors import UserError, about
-from respona.images import simulation, submission
-from respona.images.fitting import fit_scans
-from respona.images.importing import PUBLISHED_SIZE, import_result
+from respona.images import simulation
+from respona.images.data.scan import Scan
 from respona.images.metrics import population_intervals, population_scores
-from respona.images.prediction import missing_states
+from respona.images.models.prediction import missing_states
+from respona.images.pretrained.importing import PUBLISHED_SIZE, import_result
+from respona.images.pretrained.transfer import Source, read_source
 from respona.images.readers import read_scan, scan_hash
 from respona.images.readers.parts import stimuli_in_parts
 from respona.images.result import ImageResult, ScanResult
-from respona.images.scan import Scan
+from respona.images.results import submission
+from respona.images.results.stored import to_stored
 from respona.images.settings import ImageSettings, MouseSettings
-from respona.images.stored import to_stored
-from respona.images.transfer import Source, read_source
+from respona.images.training.fitting import fit_scans
 from respona.io import storage
 from respona.io.csv_output import write_table
 from respona.settings import Progress, no_progress

@@ -8,10 +8,10 @@ from typing import Any
 
 from respona.compute.hardware import choose_device
 from respona.errors import UserError, about
-from respona.images.meis.choice import check_alike
-from respona.images.meis.gallery import gallery
-from respona.images.meis.result import MeiResult, gallery_of
-from respona.images.meis.search import find_meis
+from respona.images.experiments.choice import check_alike
+from respona.images.experiments.mei_record import MeiResult, gallery_of
+from respona.images.experiments.meis import find_meis
+from respona.images.plots.gallery import gallery
 from respona.images.readers import read_stimuli
 from respona.images.result import ImageResult, ScanResult
 from respona.images.settings import MeiSettings

@@ -20,7 +20,7 @@ FIGURE_FORMATS = ("pdf", "svg", "png")
 # The modules that open a run and draw its report. They are imported by name, since a spike run must not load PyTorch.
 FAMILIES = {
     "spikes": ("spikes.results.stored", "spikes.plots.report"),
-    "images": ("images.stored", "images.report"),
+    "images": ("images.results.stored", "images.plots.report"),
 }
 
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from respona.errors import UserError, about, listed
+from respona.images.data.scan import Scan, Size, Stimuli
 from respona.images.readers import folders, pictures
 from respona.images.readers.folders import Contents
-from respona.images.scan import Scan, Size, Stimuli
 from respona.io import arrays
 from respona.io.storage import check_present, distinct_names
 

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from respona.errors import UserError, about, listed
+from respona.images.data.scan import Stimuli
+from respona.images.data.split import split_trials
 from respona.images.readers import imaging, read_scan, read_stimuli
 from respona.images.readers.pictures import SUFFIXES, responses_beside
-from respona.images.scan import Stimuli
-from respona.images.split import split_trials
 from respona.io import arrays
 from respona.status import Inspection, describe_dropped
 
@@ -91,8 +91,8 @@ def with_imaging(found: Inspection, path: Path, file: Any) -> Inspection:
 
 
 def describe_checkpoint(path: Path) -> Inspection:
-    from respona.images import checkpoints, transfer
-    from respona.images.importing import PUBLISHED_SIZE, pixel_scale
+    from respona.images.pretrained import checkpoints, transfer
+    from respona.images.pretrained.importing import PUBLISHED_SIZE, pixel_scale
 
     with about(path):
         weights, fit = checkpoints.read_weights(path), ["images", "fit", "SCAN", "--core", str(path), "--out", "RUN"]

@@ -9,8 +9,8 @@ from typing import IO, Any
 import numpy as np
 
 from respona.errors import UserError, about
+from respona.images.data.scan import Size, Stimuli, check_states
 from respona.images.readers import STATES, folders, pictures, read_labels, read_stimuli
-from respona.images.scan import Size, Stimuli, check_states
 from respona.io import arrays
 from respona.io.storage import check_present
 

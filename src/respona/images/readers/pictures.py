@@ -10,7 +10,7 @@ import pandas as pd
 from PIL import Image, ImageOps
 
 from respona.errors import UserError, about, listed
-from respona.images.scan import Size, check_images, resized
+from respona.images.data.scan import Size, check_images, resized
 from respona.io import arrays
 from respona.io.arrays import Files
 

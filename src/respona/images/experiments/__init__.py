@@ -1,0 +1,1 @@
+"""Experiments on fitted networks, such as the search for most exciting inputs."""

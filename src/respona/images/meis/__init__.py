@@ -1,1 +1,0 @@
-"""Most exciting inputs, and the controls that go with them."""

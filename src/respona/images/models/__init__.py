@@ -1,0 +1,1 @@
+"""The networks: a core that all neurons share, and a readout for each."""

@@ -1,0 +1,133 @@
+"""The report of an image fit."""
+
+from collections.abc import Iterator, Mapping
+from importlib.metadata import version
+
+import numpy as np
+import pandas as pd
+
+from respona.images.models.separable import CoreShape
+from respona.images.plots import panels
+from respona.images.result import ImageResult
+from respona.page.html import Page, Picture, Section
+from respona.page.references import cited_in
+from respona.settings import Progress, no_progress
+from respona.status import OK
+
+Meis = Mapping[tuple[str, int], Picture]  # by scan and neuron
+MOST_MEIS = 100
+_RECIPES = {
+    "default": "AdamW on a one-cycle schedule, with the readouts' priors learned from the population",
+    "lurz": "the schedule and penalties of Lurz and others, 2021",
+    "sensorium": "the schedule and penalties of the Sensorium baseline (Willeke and others, 2022)",
+}
+_TRUNKS = {"vgg16": "VGG16 (Simonyan and Zisserman, 2015)", "resnet18": "ResNet-18 (He and others, 2016)"}
+
+
+def report(result: ImageResult, progress: Progress = no_progress, meis: Meis | None = None) -> str:
+    table = _ranked(result)
+    found = _sections(result, table)
+    if meis:
+        caption = "The image that most excites each model neuron, at a fixed contrast."
+        found.append(Section("Most exciting inputs", caption, pictures=list(meis.values())[:MOST_MEIS]))
+    ran_on = {name: result.training[name] for name in ("device", "precision") if name in result.training}
+    return Page(
+        title="Responses to images",
+        summary=[result.summary],
+        sections=found,
+        table_title="Neurons, the best predicted first" if table["correlation"].notna().any() else "Neurons",
+        table=table if len(result.scans) > 1 else table.drop(columns="scan"),
+        details=_details(result, table, meis or {}, progress) if len(result.history) or meis else (),
+        no_detail="The page has no room to draw this neuron. In Python, respona.load(RUN).plot_neuron(neuron) does.",
+        methods=(text := methods(result)),
+        references=cited_in(text),
+        settings=(result.settings.model_dump() if result.settings else {}) | ran_on,
+        dropped=result.dropped,
+    ).render()
+
+
+def _ranked(result: ImageResult) -> pd.DataFrame:
+    return result.neurons.sort_values("correlation", ascending=False, kind="stable", ignore_index=True)
+
+
+def sections(result: ImageResult) -> list[Section]:
+    return _sections(result, _ranked(result))
+
+
+def _sections(result: ImageResult, table: pd.DataFrame) -> list[Section]:
+    found = []
+    if curves := panels.training(result):
+        caption = "Test responses are used only for these scores. Choose a dot to see its neuron."
+        if table["oracle"].notna().any():
+            caption += " The oracle predicts each trial from a few noisy repeats, so a good model can beat it."
+        found.append(Section("Scores", caption, [panels.scores(table), panels.signal_to_noise(table)]))
+        caption = "The final model is the best state on validation, after any last refit of the readouts."
+        found.append(Section("Training", caption, curves))
+    for scan in result.scans:
+        own = table[table["scan"] == scan.name].sort_values("neuron")
+        title, mapped = f" of {scan.name}" * (len(result.scans) > 1), bool(len(scan.cortex))
+        caption = "Where each neuron reads the image." + " A cortex map makes these vary smoothly." * mapped
+        found.append(
+            Section(f"Positions{title}", caption, [panels.positions(scan, own), *panels.retinotopy(scan, own)])
+        )
+    filters = Picture.of(panels.first_filters(result.scans[0]), "Each is scaled to its own largest weight.")
+    return [*found, Section("First-layer filters", pictures=[filters])]
+
+
+def _details(result: ImageResult, table: pd.DataFrame, meis: Meis, progress: Progress) -> Iterator[Section]:
+    drawn = {
+        scan.name: panels.predictions(scan, table["neuron"][table["scan"] == scan.name].to_numpy())
+        for scan in result.scans
+    }
+    for done, row in enumerate(table.itertuples(), start=1):
+        progress("Drawing neurons", done, len(table))
+        title = f"Neuron {row.neuron}" + f" ({row.neuron_id})" * (row.neuron_id != str(row.neuron))
+        caption = (
+            "" if np.isnan(row.correlation) else f"Its test correlation is {row.correlation:.3f}. Each dot is an image."
+        )
+        yield Section(
+            title + f" of {row.scan}" * (len(drawn) > 1),
+            caption if row.status == OK else f"It was not fitted: {row.status}.",
+            [next(drawn[row.scan])],
+            [meis[key]] if (key := (row.scan, row.neuron)) in meis else [],
+        )
+
+
+def methods(result: ImageResult) -> str:
+    settings, network = result.settings, result.scans[0].network
+    shape, members = network.architecture, len(network.members)
+    if settings is None:
+        papers = "Lurz and others, 2021; Willeke and others, 2022"
+        return f"A published network ({papers}) was run with Respona {version('respona')}."
+    if isinstance(shape.core, CoreShape):
+        core = f"a convolutional core of {shape.core.layers} layers and {shape.core.channels} channels"
+        core += f", taken from {settings.core}" * bool(settings.core)
+    else:
+        layers = " and ".join(dict.fromkeys(getattr(own.shape, "layer", "") for own, _ in network.members))
+        core = f"{_TRUNKS[shape.core.kind]}, trained on ImageNet and read at {layers}"
+    losses = " or ".join(
+        sorted({"Poisson" if scan.network.architecture.rectified else "Gaussian" for scan in result.scans})
+    )
+    train, validation, test = (
+        sum(scan.trials[tier] for scan in result.scans) for tier in ("train", "validation", "test")
+    )
+    place = "at one learned position" if shape.readout == "gaussian" else "under a learned spatial mask"
+    sentences = {
+        f"Responses were predicted from images of {shape.image_shape[1]} x {shape.image_shape[2]} pixels by {core}, "
+        f"with Respona {version('respona')}.": True,
+        f"Squares of {shape.shrink} pixels a side were averaged first.": shape.shrink > 1,
+        f"The core was {'fine-tuned' if settings.fine_tune else 'frozen'}.": settings.core,
+        f"All {len(result.scans)} scans shared the core.": len(result.scans) > 1,
+        f"Each neuron weighed its channels {place} (Lurz and others, 2021).": True,
+        "Behaviour was an input.": shape.behavior,
+        "Pupil position shifted all readouts.": shape.shifter,
+        f"A {losses} loss was minimised over {train:,} trials for {len(result.history)} epochs, by "
+        f"{_RECIPES[settings.recipe]}.": True,
+        f"The best state on {validation:,} validation trials was kept.": True,
+        "The readouts were then refitted by a Newton step, where that improved on it.": settings.recipe == "default",
+        f"Predictions are the mean of {members} models.": members > 1,
+        f"Scores are from {test:,} test trials of images that took no part in the fit, with 95% intervals from a "
+        "bootstrap over neurons and images.": test,
+        "r2_ER and SNR are the unbiased estimators (Pospisil and Bair, 2021).": result.scores["snr"] is not None,
+    }
+    return " ".join(sentence for sentence, holds in sentences.items() if holds)

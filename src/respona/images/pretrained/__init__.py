@@ -1,0 +1,1 @@
+"""Cores and whole networks that were trained before."""

@@ -1,0 +1,103 @@
+"""What --core names, read before any scan is."""
+
+import hashlib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from respona.errors import UserError, about, listed
+from respona.images.data.split import NO_IMAGES
+from respona.images.models.architecture import AnyCore
+from respona.images.models.trunks import LAYERS, Trunk, TrunkShape
+from respona.images.pretrained import checkpoints
+from respona.images.results.stored import from_stored
+from respona.images.settings import ImageSettings
+from respona.io import storage
+
+HUB = {"vgg16": "timm/vgg16.tv_in1k", "resnet18": "timm/resnet18.a1_in1k"}
+_TELLTALES = {"vgg16": "features.28.weight", "resnet18": "layer4.1.conv2.weight"}
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    cores: list[AnyCore]  # one for each member of an ensemble
+    undecided: bool = False  # a whole trunk, whose layer and size are yet to be chosen
+    seen_fingerprints: np.ndarray = field(default_factory=NO_IMAGES.copy)
+    notes: tuple[str, ...] = ()
+
+    @property
+    def sha256(self) -> str:
+        digest = hashlib.sha256(repr([core.shape for core in self.cores]).encode() + self.seen_fingerprints.tobytes())
+        for tensor in (tensor for core in self.cores for tensor in core.state_dict().values()):
+            digest.update(tensor.numpy().tobytes())
+        return digest.hexdigest()
+
+
+def read_source(settings: ImageSettings) -> Source | None:
+    if settings.core is None:
+        return None
+    with about(settings.core):
+        path = Path(settings.core)
+        if (name := settings.core.lower()) in HUB:
+            return _trunk(name, name, checkpoints.read_weights(_download(name)), settings)
+        if not path.exists():
+            raise UserError(f"There is no such run or checkpoint. Give its path, or {' or '.join(HUB)}.")
+        if path.is_dir():
+            return _own_run(path, settings)
+        weights = checkpoints.read_weights(path)
+        if kind := trunk_kind(weights):
+            return _trunk(path.name, kind, weights, settings)
+        _refuse_idle(settings, "a checkpoint", "layer", "size")
+        core = checkpoints.read_core(weights, settings.linear).core
+        return Source(path.name, [core], notes=(linearity_note(settings.linear),))
+
+
+def trunk_kind(weights: checkpoints.Weights) -> str | None:
+    return next((kind for kind, telltale in _TELLTALES.items() if telltale in weights), None)
+
+
+def linearity_note(linear: bool) -> str:
+    if linear:
+        return "The checkpoint's core is taken as linear, as asked."
+    return "The checkpoint's core is assumed to have ELUs, which its file cannot say. If it is linear, give --linear."
+
+
+def _refuse_idle(settings: ImageSettings, what: str, *names: str) -> None:
+    if idle := settings.changed(*names):
+        raise UserError(f"This is {what}, which has no use for {idle[0]}. Leave that out.")
+
+
+def _own_run(path: Path, settings: ImageSettings) -> Source:
+    if (stored := storage.read_run(path)).manifest.get("family") != "images":
+        raise UserError("This is not an image run. Give the --out folder of `respona images fit`.")
+    _refuse_idle(settings, "a run", "layer", "size", "linear")
+    result = from_stored(stored)
+    cores = result.scans[0].network.distinct_cores
+    seen = np.unique(np.concatenate([scan.seen_fingerprints for scan in result.scans]))
+    return Source(path.resolve().name, cores, seen_fingerprints=seen)
+
+
+def _download(name: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(HUB[name], "model.safetensors"))
+    except OSError as error:
+        raise UserError(
+            f"The weights could not be fetched from the Hugging Face hub ({type(error).__name__}). Connect to it, or "
+            f"copy model.safetensors of {HUB[name]} here and give that file as --core."
+        ) from None
+
+
+def _trunk(name: str, kind: str, weights: checkpoints.Weights, settings: ImageSettings) -> Source:
+    _refuse_idle(settings, kind, "linear")
+    if settings.layer not in (None, *LAYERS[kind]):
+        raise UserError(f"There is no layer {settings.layer!r}. Choose from {listed(LAYERS[kind], 20)}.")
+    trunk = Trunk(TrunkShape.model_validate({"kind": kind, "layer": list(LAYERS[kind])[-1], "size": 1}))
+    with checkpoints.of_kind(kind):
+        if deeper := [key for key in weights if key.startswith(("features.30", "layer1.2", "layer1.0.conv3"))]:
+            raise KeyError(f"{deeper[0]} belongs to a larger network")
+        trunk.published.load_state_dict({key: weights[key] for key in trunk.published.state_dict() if key in weights})
+    return Source(name, [trunk.eval().requires_grad_(False)], undecided=True)

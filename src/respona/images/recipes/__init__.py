@@ -1,1 +1,0 @@
-"""A recipe is a model with the way to train it."""

@@ -1,0 +1,1 @@
+"""What a fit found, and how a run folder holds it."""

@@ -1,0 +1,151 @@
+"""What the training loop asks of a recipe."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from respona.errors import UserError
+from respona.images.models.architecture import AnyCore, Architecture
+from respona.images.models.readouts import Readout
+from respona.images.models.separable import Core, CoreShape
+from respona.images.models.trunks import TrunkShape
+from respona.images.settings import ImageSettings
+from respona.images.training.data import TrainingData
+from respona.images.training.feed import Feed
+from respona.images.training.heads import Head, Places, tunings
+
+IMPROVEMENT = 1e-6  # in validation correlation
+FINE_TUNING_RATE = 0.01  # of each tensor's own size
+Number = float | Tensor  # a replayed step finds its numbers on the device
+
+
+class Recipe(nn.Module, ABC):
+    """One model of all the scans: a core, and a head for each scan's feed."""
+
+    core_shape: ClassVar[CoreShape]
+    batch_size: ClassVar[int]
+    starts_fitted = False  # whether the first state competes with the epochs'
+    has_small_steps = False  # too small to keep several cores busy
+    epochs: int
+
+    def __init__(self, settings: ImageSettings, feeds: Sequence[Feed], readout: str) -> None:
+        super().__init__()
+        self.settings, self.feeds, self.core = settings, feeds, feeds[0].core
+        # Its own on the CPU, where members may train at once. A CUDA graph follows only the default one.
+        self.generator = torch.Generator() if feeds[0].data.states.is_cpu else None
+        self.trials = sum(len(feed.data.train) for feed in feeds)
+        scans = [feed.data for feed in feeds]
+        apart = settings.feature_sharing == "off" or len(scans) == 1
+        names = [
+            np.full(len(data.statuses), "") if apart or data.match_ids is None else data.match_ids for data in scans
+        ]
+        self.heads = []
+        for data, (tuning, cells) in zip(scans, tunings(names, self.core.shape.features), strict=True):
+            own = Readout(architecture_of(data, self.core, readout, settings))
+            self.heads.append(Head(own, self.make_places(data, own.architecture), tuning, cells))
+        self.head_modules = nn.ModuleList(self.heads)
+
+    @classmethod
+    def shape_for(cls, scans: Sequence[TrainingData]) -> CoreShape:
+        channels, behavior = max(data.image_shape[0] for data in scans), max(data.behavior for data in scans)
+        return cls.core_shape.model_copy(update={"image_channels": channels, "behavior_channels": behavior})
+
+    @classmethod
+    def new_core(cls, shape: CoreShape) -> Core:
+        return Core(shape)
+
+    @classmethod
+    def members(cls, scans: Sequence[TrainingData]) -> int:
+        """The size of the ensemble that is trained from scratch, unless the user says."""
+        return 1
+
+    @property
+    def on_disk(self) -> bool:
+        return any(feed.on_disk for feed in self.feeds)
+
+    def batches(self) -> list[tuple[int, Tensor]]:
+        """One epoch's steps: a scan and some of its rows. The scans take turns, each at its own pace."""
+        steps = []
+        for scan, feed in enumerate(self.feeds):
+            rows = feed.data.train[torch.randperm(len(feed.data.train), generator=self.generator)]
+            parts = self.cut(rows if feed.on_disk else rows.to(feed.data.states.device))
+            steps += [((at + 0.5) / len(parts), scan, rows) for at, rows in enumerate(parts)]
+        return [step[1:] for step in sorted(steps, key=lambda step: step[:2])]
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """With the learning rate at its height."""
+        if self.settings.core is None:
+            return self.own_groups([*self.parameters()])
+        learning = [tensor for tensor in self.core.parameters() if tensor.requires_grad]
+        rates = [FINE_TUNING_RATE * float(tensor.detach().square().mean().sqrt()) for tensor in learning]
+        tuned = [{"params": [tensor], "lr": rate} for tensor, rate in zip(learning, rates, strict=True)]
+        return tuned + self.own_groups([*self.head_modules.parameters()])
+
+    def rates(self, scan: int, rows: Tensor, weights: Tensor) -> Tensor:
+        """As training draws them."""
+        head = self.heads[scan]
+        return head.readout(*self.feeds[scan](rows), head.places.draw(len(rows), self.generator), weights)
+
+    @abstractmethod
+    def make_places(self, data: TrainingData, architecture: Architecture) -> Places: ...
+
+    @abstractmethod
+    def cut(self, rows: Tensor) -> Sequence[Tensor]:
+        """Into batches."""
+
+    @abstractmethod
+    def own_groups(self, parameters: list[nn.Parameter]) -> list[dict[str, Any]]: ...
+
+    @abstractmethod
+    def pace(self, progress: float, scores: Sequence[float]) -> float:
+        """The factor on the learning rates, when `progress` of the planned steps are done with these validations."""
+
+    @abstractmethod
+    def prior_weight(self, progress: float) -> float:
+        """The factor on the cost of the readouts' weights."""
+
+    @abstractmethod
+    def draw_weights(self, scan: int) -> Tensor: ...
+
+    @abstractmethod
+    def objective(self, scan: int, losses: Tensor, weights: Tensor, prior_weight: Number) -> Tensor:
+        """From the (batch, neurons) losses under these weights."""
+
+    def after_epoch(self, scores: Sequence[float]) -> Literal["go on", "restore the best", "stop"]:
+        return "go on"
+
+    def polish(self) -> None:
+        """A last improvement of the readouts, which is kept only if it validates."""
+
+
+def architecture_of(data: TrainingData, core: AnyCore, readout: Any, settings: ImageSettings) -> Architecture:
+    architecture = Architecture(
+        image_shape=data.image_shape,
+        shrink=data.shrink,
+        core=core.shape,
+        neurons=len(data.statuses),
+        readout=readout,
+        behavior=data.behavior,
+        shifter=data.has_pupil,
+        rectified=data.rectified,
+        resizes="no" if settings.resize is None else "any",
+    )
+    return architecture.with_affordable_masks() if readout == "factorized" else architecture
+
+
+def check_size(data: TrainingData, shape: CoreShape | TrunkShape) -> None:
+    height, width = (-(-side // data.shrink) for side in data.image_shape[1:])
+    if isinstance(shape, CoreShape) and not shape.padded and min(height, width) <= shape.first_size:
+        raise UserError(
+            f"This core needs images of more than {shape.first_size} pixels a side, and gets {height} x {width}. "
+            "Use the default recipe and core, or a smaller shrink."
+        )
+
+
+def affordable(trials_in_all: int, most: int, trials: int) -> int:
+    """The members of an ensemble, which gains most, and costs least, where the trials are few."""
+    return min(most, max(1, trials_in_all // trials))

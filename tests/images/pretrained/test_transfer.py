@@ -1,0 +1,179 @@
+"""Cores from runs, checkpoints and ImageNet networks, and checkpoints as runs."""
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+import torch.nn.functional as F
+from sklearn.linear_model import Ridge
+
+import respona
+from respona import UserError
+from respona.compute.hardware import torch_threads
+from respona.images import ImageSettings
+from respona.images.models.trunks import Trunk, TrunkShape
+from respona.images.pretrained import transfer
+from respona.images.training import refit, ridge
+from tests.images.helpers import PublishedModel, quick_fit, vgg16
+
+
+@pytest.fixture(scope="module")
+def other_mouse():
+    return respona.images.simulate(neurons=30, images=48, size=(18, 22), seed=8).arrays
+
+
+@pytest.fixture(scope="module")
+def vgg_file(tmp_path_factory):
+    torch.manual_seed(0)
+    safetensors.torch.save_file(vgg16().state_dict(), path := tmp_path_factory.mktemp("weights") / "vgg.safetensors")
+    return path
+
+
+def test_a_frozen_core_is_unchanged_and_beats_training_anew(image_run, other_mouse):
+    frozen, tuned, anew = (
+        quick_fit(other_mouse, epochs=40, **settings)
+        for settings in ({"core": image_run[0]}, {"core": image_run[0], "fine_tune": True}, {})
+    )
+    given = image_run[1].module().cores[0]
+    torch.testing.assert_close(dict(frozen.module_.cores[0].named_parameters()), dict(given.named_parameters()))
+    assert not torch.equal(tuned.module_.cores[0].first.weight, given.first.weight)
+    assert min(frozen.scores_["correlation"], tuned.scores_["correlation"]) > anew.scores_["correlation"] + 0.05
+    assert frozen.result_.settings.core == "images"
+
+
+def test_images_that_trained_the_core_are_not_scored(image_run, scan):
+    tiers = scan.arrays["tiers"].copy()
+    tiers[moved := np.flatnonzero(tiers == "train")[:30]] = "test"
+    (dropped,) = quick_fit(scan.arrays | {"tiers": tiers}, core=image_run[0]).result_.dropped
+    assert (dropped["reason"], dropped["which"]) == ("the core was trained on this test image", moved.tolist())
+
+
+@pytest.mark.parametrize("linear", [False, True])
+@pytest.mark.parametrize(("mean", "sd"), [(0, 1), (120, 50)])
+def test_an_import_predicts_as_the_model_did_on_its_own_scale(tmp_path, scan, linear, mean, sd):
+    torch.manual_seed(0)
+    model, images = PublishedModel(linear), torch.tensor(scan.arrays["images"][:, None]).float()
+    model(images := mean + sd * (images - images.mean()) / images.std())
+    torch.save(model.eval().state_dict(), tmp_path / "model.pth")
+    respona.images.import_checkpoint(tmp_path / "model.pth", out=tmp_path / "run", linear=linear, size=(18, 22))
+    result = respona.load(tmp_path / "run")
+    np.testing.assert_allclose(result.predict(images[:9]), model(images[:9]).detach(), atol=1e-4)
+    scales = result.module().scales
+    assert (float(scales.pixel_mean), float(scales.pixel_sd)) == pytest.approx((mean, sd), rel=0.25)
+    assert ("taken as linear" if linear else "assumed to have ELUs") in result.summary
+    with pytest.raises(UserError, match="that scale"):
+        result.predict((images - mean) / sd * (51 - sd) + 120 - mean)
+
+
+@pytest.mark.parametrize("name", ["sensorium_sota_model", "sensorium_ln_model", "sensorium_p_sota_model"])
+def test_imports_agree_with_the_authors_code(shared, tmp_path, name):
+    checkpoint, run = shared / f"data/sensorium-checkpoints/{name}.pth", tmp_path / "run"
+    respona.images.import_checkpoint(checkpoint, out=run, linear="_ln_" in name, report=False)
+    reference = shared / "reference/checkpoint_predictions.npz"
+    with np.load(reference) as theirs:
+        np.testing.assert_allclose(respona.images.predict(run, reference, device="cpu"), theirs[name], rtol=1e-3)
+
+
+def test_the_lurz_checkpoints(shared, tmp_path):
+    folder = shared / "data/lurz-checkpoints"
+    result = respona.images.import_checkpoint(folder / "four_matched_scans.pth.tar", out=tmp_path / "a", report=False)
+    assert len(result.scans) == 4 and "raw pixels" in result.summary
+    with pytest.raises(UserError, match="without a readout"):
+        respona.images.import_checkpoint(folder / "lurz_model_core", out=tmp_path / "b")
+
+
+class Explosive:
+    def __reduce__(self):
+        return pytest.fail, ("the checkpoint was run",)
+
+
+@pytest.mark.parametrize(
+    ("contents", "cause"),
+    [
+        ({"weights": Explosive()}, "named tensors alone"),
+        ({"fc.weight": torch.ones(3)}, "not those of"),
+        ({"fc.weight": torch.tensor([torch.nan])}, "NaN"),
+    ],
+)
+def test_other_files_are_refused_as_cores(tmp_path, small, contents, cause):
+    torch.save(contents, tmp_path / "file.pth")
+    with pytest.raises(UserError, match=cause):
+        quick_fit(small, core=tmp_path / "file.pth")
+
+
+def test_a_trunk_is_the_published_network_up_to_its_layer():
+    published, images = vgg16(), torch.randn(2, 3, 32, 32)
+    trunk = Trunk(TrunkShape(kind="vgg16", layer="conv3_2", size=32))
+    trunk.published.load_state_dict(published.state_dict(), strict=False)
+    torch.testing.assert_close(trunk(images), published.features[:14](images), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("settings", [{}, {"readout": "gaussian", "epochs": 10}, {"fine_tune": True}], ids=str)
+def test_a_trunk_from_a_file_fits_and_is_stored(vgg_file, scan, scan_file, tmp_path, settings):
+    chosen = {"core": vgg_file, "layer": "conv2_2", "size": 32, "epochs": 2, "device": "cpu"} | settings
+    result = respona.images.fit(scan_file, out=tmp_path / "run", report=False, **chosen)
+    assert result.scores["correlation"] > 0.15
+    images = scan.arrays["images"][:3]
+    np.testing.assert_array_equal(respona.load(tmp_path / "run").predict(images), result.predict(images))
+
+
+def test_the_layer_that_validates_best_is_chosen_from_the_hubs_file(vgg_file, small, monkeypatch):
+    monkeypatch.setattr(transfer, "_download", {"vgg16": vgg_file}.get)
+    result = quick_fit(small, core="VGG16", size=32).result_
+    tried = result.training["layers_tried"]
+    best = max(tried, key=lambda trial: trial["validation_correlation"])
+    assert len({core.shape.layer for core in quick_fit(small, core="vgg16", size=32, ensemble=2).module_.cores}) == 2
+    assert len(tried) > 3 and result.module().architecture.core.layer == best["layer"]
+    with pytest.raises(UserError, match="no layer 'fc7'"):
+        quick_fit(small, core="vgg16", layer="fc7")
+
+
+def test_ridge_at_one_penalty_is_scikit_learns(monkeypatch):
+    monkeypatch.setattr(ridge, "PENALTIES", torch.tensor([2.0]))
+    torch.manual_seed(0)
+    maps, responses = torch.randn(50, 6, 1, 1), torch.randn(50, 3)
+    features = maps[:, :, 0, 0]
+    theirs = Ridge(2 * float(features.var(0, correction=0).sum())).fit(features.numpy(), responses.numpy())
+    np.testing.assert_allclose(ridge.fit_ridge(maps, responses).weights, theirs.coef_, atol=1e-5)
+
+
+def test_ridge_finds_each_neurons_window():
+    torch.manual_seed(0)
+    maps = torch.randn(600, 4, 8, 8)
+    responses = F.avg_pool2d(maps[:, 0], 4).flatten(1) + 0.1 * torch.randn(600, 4)
+    masks = ridge.fit_ridge(maps, responses).masks
+    assert F.avg_pool2d(masks, 4).flatten(1).argmax(1).tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("settings", [{}, {"readout": "gaussian"}, {"fine_tune": True}], ids=str)
+def test_transfer_runs_on_a_gpu(vgg_file, image_run, scan, gpu, settings):
+    for core in ({"core": image_run[0]}, {"core": vgg_file, "size": 32}):
+        assert quick_fit(scan.arrays, epochs=10, device=gpu, **core, **settings).scores_["correlation"] > 0.15
+
+
+def test_a_resized_copy_of_the_cores_images_is_not_scored_either(scan, image_run):
+    result = quick_fit(scan.arrays | {"tiers": None, "image_ids": None}, core=image_run[0], resize=(16, 18)).result_
+    assert result.scans[0].trials["test"] == (scan.arrays["tiers"] == "test").sum()
+    tiers = np.where(np.arange(len(scan.arrays["tiers"])) < 300, "test", "train")
+    dropped = quick_fit(scan.arrays | {"tiers": tiers}, core=image_run[0], resize=(16, 18)).result_.dropped
+    seen = np.flatnonzero(scan.arrays["tiers"][:300] != "test").tolist()
+    assert [entry["which"] for entry in dropped if "core" in entry["reason"]] == [seen]
+
+
+def test_a_linear_core_is_another_core(tmp_path):
+    torch.save(PublishedModel().state_dict(), path := tmp_path / "model.pth")
+    assert len({transfer.read_source(ImageSettings(core=path, linear=own)).sha256 for own in (False, True)}) == 2
+
+
+def test_few_neurons_on_many_dead_features_still_fit(vgg_file, small):
+    for neurons in (1, 6):
+        arrays = small | {"responses": np.tile(small["responses"][:, :neurons], 2), "cortex": None}
+        assert np.isfinite(quick_fit(arrays, core=vgg_file, layer="conv5_1", size=16).predict(small["images"])).all()
+
+
+def test_large_matrices_are_inverted_once_the_threads_are_set():
+    matrices = (half := torch.randn(4, 256, 600)) @ half.mT
+    with torch_threads(3):
+        torch.testing.assert_close(
+            refit._inverse(matrices) @ matrices, torch.eye(256).expand(4, -1, -1), atol=1e-4, rtol=0
+        )
