@@ -11,20 +11,21 @@ from sklearn.linear_model import RidgeCV
 
 import respona
 from benchmarks.measure import ON_DEVICE, SHARED, Figure, command, timed, tool, yardstick
-from respona.compute.hardware import choose_device, choose_precision
+from respona.compute.devices import choose_device, choose_precision
 from respona.compute.memory import keep_freed_memory
 from respona.images.data.scan import Scan
 from respona.images.data.split import split_trials
+from respona.images.fused.bridge import fast_operators
 from respona.images.fused.sampling import weighted_sample
-from respona.images.metrics import correlation
+from respona.images.metrics.sums import correlation
 from respona.images.models.trunks import Trunk, TrunkShape
 from respona.images.pretrained.transfer import read_source
 from respona.images.readers import read_scan
 from respona.images.settings import ImageSettings
-from respona.images.training.data import TrainingData
-from respona.images.training.disk_cache import Shelf
+from respona.images.training.disk_cache import TrialStore
 from respona.images.training.feed import Feed
-from respona.images.training.loop import Member
+from respona.images.training.member import Member, Route
+from respona.images.training.preparation import prepare
 from respona.images.training.published import LurzRecipe
 from respona.settings import no_progress
 
@@ -45,7 +46,9 @@ def readout(scratch, seed):
     positions.data += 1e-3 * ((pixels - pixels.round()).abs() < 1e-4)
     plain = (F.grid_sample(maps, positions.clamp(-1, 1)[:, :, None], align_corners=True)[..., 0] * weights.T).sum(1)
     upstream = torch.randn_like(plain)
-    results = [(out.detach(), *torch.autograd.grad(out, inputs, upstream)) for out in (weighted_sample(*inputs), plain)]
+    with fast_operators():
+        fused = weighted_sample(*inputs)
+    results = [(out.detach(), *torch.autograd.grad(out, inputs, upstream)) for out in (fused, plain)]
     for name, ours, theirs in zip(
         ("values", "map gradient", "position gradient", "weight gradient"), *results, strict=True
     ):
@@ -56,16 +59,17 @@ def readout(scratch, seed):
         )
 
 
+@fast_operators()
 def _step_seconds(seed, precision, readout="gaussian", frozen=False):
     """Unlike the yardsticks, this step includes the penalties and the optimiser."""
     keep_freed_memory()
-    rng, settings, shelf = np.random.default_rng(seed), ImageSettings(recipe="lurz"), Shelf(CPU)
+    rng, settings, store = np.random.default_rng(seed), ImageSettings(recipe="lurz"), TrialStore(CPU)
     scan = Scan.from_arrays(rng.random((800, 36, 64)), rng.random((800, NEURONS)), cortex=rng.random((NEURONS, 2)))
-    data = TrainingData.prepare(scan, split_trials(scan, seed), settings, shelf)
+    data = prepare(scan, split_trials(scan, seed), settings, LurzRecipe.core_shape, store)
     feed = Feed(data, LurzRecipe.new_core(LurzRecipe.core_shape).requires_grad_(not frozen), precision)
     if frozen:
-        feed.freeze(shelf, no_progress)
-    member, seconds = Member(LurzRecipe(settings, [feed], readout), CPU), []
+        feed.freeze(store, no_progress)
+    member, seconds = Member(LurzRecipe(settings, [feed], readout), Route(CPU, precision)), []
     for _ in range(15):
         rows, start = data.train[torch.randperm(len(data.train))[:BATCH]], time.perf_counter()
         member.step(0, rows, 0)

@@ -4,7 +4,7 @@ import pandas as pd
 import respona
 from benchmarks.images import LURZ_CORE, fit, write_twin
 from benchmarks.measure import ON_DEVICE, SHARED, Figure, command, timed
-from respona.images.metrics import correlation
+from respona.images.metrics.sums import correlation
 
 PEER = {0: 4.654, 500: 6.706, 1000: 5.036, 2000: 5.026, 3000: 4.845, 4000: 3.947, 5000: 3.365, 7000: 5.733}
 

@@ -18,7 +18,7 @@ def pytest_addoption(parser):
 
 @pytest.fixture(scope="session")
 def gpu(request):
-    from respona.compute.hardware import choose_device
+    from respona.compute.devices import choose_device
 
     if (device := choose_device(request.config.getoption("--device"))).type == "cpu":
         pytest.skip("there is no GPU")

@@ -1,6 +1,5 @@
 """Every option has help, reaches its Python twin, and then either changes the result or is refused."""
 
-import pickle
 from contextlib import suppress
 
 import numpy as np
@@ -9,8 +8,8 @@ import pytest
 import respona
 from respona import UserError
 from respona.cli import app, main
-from respona.images import ImageSettings, MeiSettings, MouseSettings
 from respona.spikes import ReadSettings, SimulationSettings, SpikeSettings
+from tests.images.test_settings import CHANGES
 
 
 def commands(parent=app, path=()):
@@ -32,20 +31,6 @@ OTHER_VALUES = {
     ReadSettings: {
         "event_times": "later", "event_unit": "ms", "line": 1, "edge": "falling", "stream": "A", "event_stream": "A",
         "first_sample": 5, "spike_times": "t", "unit_column": "cell", "time_unit": "ms", "keep": "mua",
-    },
-    ImageSettings: {
-        "seed": 1, "recipe": "sensorium", "core": "absent", "fine_tune": True, "linear": True, "layer": "conv2_2",
-        "size": 32, "readout": "factorized", "cortex_map": "mlp", "feature_sharing": "off", "behavior": "off",
-        "loss": "gaussian", "penalty": 1, "ensemble": 2, "epochs": 2, "resize": (12, 12), "shrink": 2,
-        "precision": "bfloat16", "device": "cuda:9",
-    },
-    MeiSettings: {
-        "seed": 1, "top": 2, "neurons": "3", "norm": 2, "blur": 1, "starts": 2, "controls": True, "degrees": 90,
-        "device": "cuda:9",
-    },
-    MouseSettings: {
-        "seed": 1, "neurons": 5, "images": 20, "size": (9, 9), "scans": 2, "matched": 0.5, "count": 1, "behavior": True,
-        "noise": "gaussian",
     },
     SimulationSettings: {
         "seed": 1, "units": 3, "trials": 5, "duration": 4, "event_rate": 1, "burst": 2, "burst_gap": (0.3, 0.4),
@@ -71,9 +56,8 @@ def tokens_for(option):
         return ["--no-report" if name == "report" else option.name]
     if choices := option.get_choices():
         return [option.name, next(own for own in choices if own != default)]
-    known = [
-        own[name] for own in OTHER_VALUES.values() if name in own and np.size(own[name]) == option.token_count()[0]
-    ]
+    tables = [*OTHER_VALUES.values(), *({key: pair[0] for key, pair in own.items()} for own in CHANGES.values())]
+    known = [own[name] for own in tables if name in own and np.size(own[name]) == option.token_count()[0]]
     return [option.name, *map(str, np.ravel(known[-1] if known else np.arange(option.token_count()[0]) + 1))]
 
 
@@ -104,31 +88,21 @@ def test_every_option_reaches_the_python_twin(command, monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def outcomes(tmp_path_factory, image_run):
+def outcomes(tmp_path_factory):
     """For each kind of settings, what gives a result that they can change."""
     folder, recording = tmp_path_factory.mktemp("options"), respona.spikes.simulate(units=2, trials=12)
     events = recording.events.assign(later=recording.events["time"] + 0.1, dose=np.arange(len(recording.events)) % 5)
     events.assign(kind=events["dose"] % 2).to_csv(folder / "events.csv", index=False)
     recording.spikes.to_csv(folder / "spikes.csv", index=False)
-    scans = {
-        name: own.arrays for name, own in respona.images.simulate(4, 40, (17, 19), scans=2, behavior=True).scans.items()
-    }
 
     def spike_fit(**settings):
         files = {"events": folder / "events.csv", "out": folder / "run", "overwrite": True, "report": False}
         result = respona.spikes.fit(folder / "spikes.csv", **files, **settings)
         return result.units.to_csv() + result.amplitudes.to_csv()
 
-    def image_fit(**settings):
-        model = respona.images.ImageModel(**{"epochs": 1, "ensemble": 1, "precision": "float32"} | settings)
-        return model.fit_scans(scans).neurons_.to_csv()
-
     return {
         SpikeSettings: spike_fit,
         ReadSettings: spike_fit,
-        ImageSettings: image_fit,
-        MeiSettings: lambda **own: respona.images.mei(image_run[1], **{"top": 1, "starts": 1} | own).table.to_csv(),
-        MouseSettings: lambda **own: pickle.dumps(respona.images.simulate(**{"neurons": 2, "images": 16} | own).scans),
         SimulationSettings: lambda **own: respona.spikes.simulate(**{"units": 2, "trials": 4} | own).spikes.to_csv(),
     }
 

@@ -7,11 +7,12 @@ import torch
 from torch import nn
 
 from respona import UserError
-from respona.compute.hardware import torch_threads
+from respona.compute.torch_state import torch_threads
 from respona.images import ImageModel, simulate
 from respona.images.data.scan import Scan
-from respona.images.metrics import correlation
-from respona.images.training import loop as training
+from respona.images.fused.bridge import fast_operators
+from respona.images.metrics.sums import correlation
+from respona.images.training.member import Member
 from respona.images.training.published import LurzRecipe, SensoriumRecipe
 from tests.images.helpers import quick_fit
 
@@ -58,7 +59,8 @@ def test_the_published_cores_are_as_published(recipe, first, later):
         published += [nn.Conv2d(64, 64, 1, bias=False), nn.BatchNorm2d(64), nn.ELU()]
     plain = nn.Sequential(*published)
     plain.load_state_dict(dict(zip(plain.state_dict(), core.state_dict().values(), strict=True)))
-    torch.testing.assert_close(core(images), plain(images), atol=2e-4, rtol=0)
+    with fast_operators():
+        torch.testing.assert_close(core(images), plain(images), atol=2e-4, rtol=0)
 
 
 def test_the_lurz_schedule_restores_the_best_and_ends_at_the_third_plateau():
@@ -75,9 +77,10 @@ def test_the_lurz_schedule_restores_the_best_and_ends_at_the_third_plateau():
 
 
 def test_the_model_is_a_differentiable_module_and_pytorchs_own_operators_agree(scan, image_run):
-    """As on a GPU. Nothing is fused in float64."""
     network, images = image_run[1].module(), torch.tensor(scan.arrays["images"][:5, None]).float().requires_grad_()
-    fused, plain = network(images), copy.deepcopy(network).double()(images.double()).float()
+    with fast_operators():
+        fused = network(images)
+    plain = copy.deepcopy(network).double()(images.double()).float()
     np.testing.assert_allclose(fused.detach(), image_run[1].predict(scan.arrays["images"][:5]), rtol=1e-5)
     torch.testing.assert_close(fused, plain, atol=1e-4, rtol=1e-4)
     torch.testing.assert_close(
@@ -88,7 +91,7 @@ def test_the_model_is_a_differentiable_module_and_pytorchs_own_operators_agree(s
 @pytest.mark.parametrize("settings", [{}, {"recipe": "lurz"}, {"readout": "factorized"}], ids=str)
 def test_a_gpu_fit_predicts_as_its_cpu_copy_does(scan, gpu, settings):
     result, images = ImageModel(**settings, epochs=25, device=gpu).fit(**scan.arrays).result_, scan.arrays["images"][:9]
-    assert result.training["device"] != "cpu" and result.scores["correlation"] > 0.2
+    assert result.training.device != "cpu" and result.scores["correlation"] > 0.2
     on_gpu = result.predict(images)
     result.module().cpu()
     np.testing.assert_allclose(on_gpu, result.predict(images), rtol=0.02, atol=0.02)
@@ -207,7 +210,7 @@ def test_evaluate_never_scores_an_image_that_was_fitted(scan, image_run):
 
 
 def test_members_that_share_the_cores_learn_what_they_would_alone(small, monkeypatch):
-    step, used = training.Member.step, set()
+    step, used = Member.step, set()
 
     def watched(*arguments):
         used.add((threading.get_ident(), torch.get_num_threads()))
@@ -215,7 +218,7 @@ def test_members_that_share_the_cores_learn_what_they_would_alone(small, monkeyp
 
     with torch_threads(1):
         alone = quick_fit(small, ensemble=2, epochs=3, device="cpu")
-    monkeypatch.setattr(training.Member, "step", watched)
+    monkeypatch.setattr(Member, "step", watched)
     monkeypatch.setattr("joblib.cpu_count", lambda: 2)
     with torch_threads(2):
         together = quick_fit(small, ensemble=2, epochs=3, device="cpu")

@@ -19,7 +19,7 @@ import torch
 import respona
 from respona import UserError
 from respona.cli import main
-from respona.images.training import default
+from respona.images.training import variational
 from respona.io import storage
 from respona.spikes import SpikeModel
 from respona.spikes.fitting import fitter
@@ -207,7 +207,7 @@ def test_an_altered_manifest_is_refused(earlier, change, cause):
 
 
 def test_a_diverging_fit_is_named(small, monkeypatch):
-    monkeypatch.setattr(default, "LEARNING_RATE", 1e30)
+    monkeypatch.setattr(variational, "LEARNING_RATE", 1e30)
     with pytest.raises(UserError, match="In epoch 1 the loss is"):
         quick_fit(small)
 

@@ -13,7 +13,7 @@ from respona.images.settings import ImageSettings, ImagingSettings, MeiSettings,
 
 app = App(name="images", help="Networks that predict neurons from images.")
 DEFAULTS, SIMULATED = ImageSettings.parse({}), MouseSettings.parse({})
-Device = Annotated[str, Parameter(help="cpu, cuda, cuda:N or mps. auto takes a GPU where there is one.")]
+Device = Annotated[str, Parameter(help="cpu, cuda, cuda:N or mps. auto takes a GPU that agrees with the CPU.")]
 ScanName = Annotated[str | None, Parameter(help="Which of the run's scans. Default: the only one.")]
 Axes = Annotated[str | None, Parameter(help="Of --responses, such as neurons,images,repeats. Default: as they show.")]
 IMAGING = ImagingSettings.parse({})
@@ -94,9 +94,10 @@ def evaluate(
         responses: For a folder or zip of pictures, its .npy. Default: the one beside it that is named so.
         intervals: Add each score's 95% bootstrap interval.
     """
-    scores = respona.images.evaluate(
-        run, data, scan=scan, responses=responses, axes=axes, intervals=intervals, device=device
-    )
+    with progress_bars() as progress:
+        scores = respona.images.evaluate(
+            run, data, scan=scan, responses=responses, axes=axes, intervals=intervals, device=device, progress=progress
+        )
     print(json.dumps(scores, indent=2))
 
 

@@ -6,9 +6,8 @@ __getattr__, __dir__, __all__ = public_names(
     __name__,
     classes={
         "estimator": ["ImageModel"],
-        "result": ["ImageResult"],
+        "result": ["ImageResult", "MeiResult"],
         "settings": ["ImageSettings", "MeiSettings", "MouseSettings"],
-        "experiments.mei_record": ["MeiResult"],
     },
     commands={
         "images": ["evaluate", "fit", "import_checkpoint", "predict", "simulate"],

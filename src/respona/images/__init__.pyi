@@ -1,6 +1,6 @@
 from respona.images.estimator import ImageModel as ImageModel
-from respona.images.experiments.mei_record import MeiResult as MeiResult
 from respona.images.result import ImageResult as ImageResult
+from respona.images.result import MeiResult as MeiResult
 from respona.images.settings import ImageSettings as ImageSettings
 from respona.images.settings import MeiSettings as MeiSettings
 from respona.images.settings import MouseSettings as MouseSettings

@@ -5,15 +5,18 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
 
 from respona.errors import about
 from respona.estimator import Estimator
 from respona.images.data.scan import Scan
-from respona.images.metrics import Intervals, Scores
+from respona.images.metrics.population import Intervals, Scores
 from respona.images.models.network import Network
 from respona.images.pretrained.transfer import read_source
 from respona.images.result import ImageResult
 from respona.images.settings import ImageParameters, ImageSettings
+from respona.images.training.assembly import Scans
 from respona.images.training.fitting import fit_scans
 from respona.settings import Progress, no_progress
 
@@ -21,7 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class ImageModel(ImageParameters, Estimator[ImageSettings, ImageResult]):
+class ImageModel(ImageParameters, RegressorMixin, Estimator[ImageSettings, ImageResult]):
     """A convolutional core with a readout for each neuron.
 
     After `fit`, `neurons_`, `history_`, `scores_` and `intervals_` are as in
@@ -30,7 +33,22 @@ class ImageModel(ImageParameters, Estimator[ImageSettings, ImageResult]):
 
     _schema = ImageSettings
 
-    def fit(self, images: Any, responses: Any, *, progress: Progress = no_progress, **labels: Any) -> Self:
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
+        tags.target_tags.multi_output = True
+        return tags
+
+    def fit(
+        self,
+        images: Any,
+        responses: Any,
+        *,
+        behavior: Any = None,
+        pupil_center: Any = None,
+        progress: Progress = no_progress,
+        **labels: Any,
+    ) -> Self:
         """images: (trials, [channels,] height, width). responses: (trials, neurons), NaN where missing.
 
         The other arrays of a scan are optional:
@@ -40,9 +58,8 @@ class ImageModel(ImageParameters, Estimator[ImageSettings, ImageResult]):
         cortex: (neurons, 2) positions in the brain, in any unit.
         behavior: (trials, variables). pupil_center: (trials, 2).
         """
-        scans = [(None, Scan.from_arrays(images, responses, **labels))]
-        self._result = fit_scans(scans, self.settings, read_source(self.settings), progress)
-        return self
+        scan = Scan.from_arrays(images, responses, behavior=behavior, pupil_center=pupil_center, **labels)
+        return self._fit([(None, scan)], progress)
 
     def fit_scans(self, scans: Mapping[str, Mapping[str, Any]], *, progress: Progress = no_progress) -> Self:
         """Several scans on one core. Each is named, and holds the arrays that `fit` takes."""
@@ -51,7 +68,10 @@ class ImageModel(ImageParameters, Estimator[ImageSettings, ImageResult]):
             with about(name):
                 return name, Scan.from_arrays(**scans[name], name=str(name))
 
-        self._result = fit_scans(map(checked, scans), self.settings, read_source(self.settings), progress)
+        return self._fit(map(checked, scans), progress)
+
+    def _fit(self, scans: Scans, progress: Progress) -> Self:
+        self._result = ImageResult.of(fit_scans(scans, self.settings, read_source(self.settings), progress))
         return self
 
     def predict(self, images: Any, **options: Any) -> np.ndarray:
@@ -62,9 +82,12 @@ class ImageModel(ImageParameters, Estimator[ImageSettings, ImageResult]):
         """The population's scores on images that the fit did not see. Takes what `fit` takes."""
         return self.result_.evaluate(Scan.from_arrays(images, responses, **labels), scan)
 
-    def score(self, images: Any, responses: Any, **labels: Any) -> float | None:
-        """The mean correlation from `evaluate`."""
-        return self.evaluate(images, responses, **labels)["correlation"]
+    def score(
+        self, images: Any, responses: Any, *, behavior: Any = None, pupil_center: Any = None, **labels: Any
+    ) -> float:
+        """The mean correlation from `evaluate`, or NaN if no neuron has one."""
+        scores = self.evaluate(images, responses, behavior=behavior, pupil_center=pupil_center, **labels)
+        return np.nan if scores["correlation"] is None else scores["correlation"]
 
     @property
     def module_(self) -> Network:

@@ -43,7 +43,7 @@ class ImageParameters:
     behavior: Literal["on", "off"] = "on"
     """Use behaviour and pupil position where a scan has them."""
     loss: Literal["auto", "poisson", "gaussian"] = "auto"
-    """auto is gaussian for a scan whose responses go negative, such as dF/F."""
+    """auto is gaussian for a scan whose responses often go negative, such as dF/F."""
     penalty: Annotated[float, Ge(0)] | None = None
     """Weight of the published recipes' L1 penalty on the readout. Default: theirs."""
     ensemble: Annotated[int, Interval(ge=1, le=100)] | None = None
@@ -57,7 +57,7 @@ class ImageParameters:
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """Of the core in training. auto takes bfloat16 where the hardware has it."""
     device: str = "auto"
-    """cpu, cuda, cuda:N or mps. auto takes a GPU where there is one."""
+    """cpu, cuda, cuda:N or mps. auto takes a GPU that agrees with the CPU."""
 
 
 class ImageSettings(Options, ImageParameters):
@@ -119,7 +119,7 @@ class MeiSettings(Settings):
     degrees: Annotated[float, Interval(gt=0, le=360)] | None = None
     """The image's width in degrees of visual angle. Default: sizes are in pixels."""
     device: str = "auto"
-    """cpu, cuda, cuda:N or mps. auto takes a GPU where there is one."""
+    """cpu, cuda, cuda:N or mps. auto takes a GPU that agrees with the CPU."""
 
     @field_validator("neurons", mode="before")
     @classmethod

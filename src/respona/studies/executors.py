@@ -19,7 +19,7 @@ ARRAY_SIZE, POLL_SECONDS = 1000, 1.0  # Slurm's usual MaxArraySize is 1,001
 def local_devices(fits: Sequence[Fit], threads: int, jobs: int | None) -> list[str | None]:
     """One for each worker: a GPU each where the fits would use one, and otherwise as many as the cores hold."""
     if any(fit.settings.device != "cpu" and getattr(fit.settings, "method", "") != "bayesian" for fit in fits):
-        from respona.compute.hardware import accelerators
+        from respona.compute.devices import accelerators
 
         if gpus := accelerators():
             return [gpus[at % len(gpus)] for at in range(jobs or len(gpus))]

@@ -13,6 +13,7 @@ from typing import Any
 
 import filelock
 
+from respona.compute.memory import keep_freed_memory
 from respona.errors import UserError, about
 from respona.images.data.scan import Scan
 from respona.images.settings import ImageSettings
@@ -75,6 +76,7 @@ def run_fit(fit: Fit, out: Path, threads: int, device: str | None = None) -> Non
     with filelock.FileLock(out / NOTES / f"{fit.key}.lock"):
         if fit.finished(out):
             return
+        keep_freed_memory()  # this is always a worker's own process
         start = time.perf_counter()
         try:
             (_fit_spikes if isinstance(fit.settings, SpikeSettings) else _fit_images)(fit, out, threads, device)
@@ -91,14 +93,14 @@ def _check_unchanged(now: str, then: str) -> None:
 
 
 def _fit_images(fit: Fit, out: Path, threads: int, device: str | None) -> None:
-    from respona.compute.hardware import torch_threads
+    from respona.compute.torch_state import torch_threads
     from respona.images.pretrained.transfer import read_source
     from respona.workflows.images import fit_and_store
 
     settings = fit.settings
     assert isinstance(settings, ImageSettings)
     chosen = {"core": str(out / FITS / fit.core_key)} if fit.core_key else {}
-    settings = settings.model_copy(update=chosen | ({"device": device} if device and settings.device == "auto" else {}))
+    settings = settings.model_copy(update=chosen)
     if (source := read_source(settings)) is not None and fit.core_hash is not None:
         _check_unchanged(source.sha256, fit.core_hash)
 
@@ -111,7 +113,7 @@ def _fit_images(fit: Fit, out: Path, threads: int, device: str | None) -> None:
             yield own.name, scan
 
     with torch_threads(threads):
-        fit_and_store(scans(), settings, source, fit.folder(out), features=out / FEATURES)
+        fit_and_store(scans(), settings, source, fit.folder(out), features=out / FEATURES, gpu=device)
 
 
 def _fit_spikes(fit: Fit, out: Path, threads: int, device: str | None) -> None:

@@ -123,7 +123,7 @@ class Planner:
         counts = [_count(name, values.pop(name, "all")) for name in SUBSETS]
         template, sizes = (self._image_fit if self.study.scans else self._spike_fit)(values, chosen, counts)
         if self.here and template.settings.device not in ("auto", "cpu"):
-            from respona.compute.hardware import choose_device
+            from respona.compute.devices import choose_device
 
             choose_device(template.settings.device)
         whole = [max(getattr(size, name) for size in sizes) for name in SUBSETS]  # of which all subsets are the same

@@ -145,6 +145,7 @@ def _write(study: Study, stages: dict[str, list[Fit]], result: StudyResult, fold
 
 def _meis(stage: Stage, fits: list[Fit], folder: Path, progress: Progress) -> Section | None:
     """Those that are already there are kept, if they are of these fits and settings, and otherwise removed."""
+    from respona.images.plots.gallery import stored_meis
     from respona.workflows import meis as mei
 
     assert stage.mei is not None
@@ -162,4 +163,4 @@ def _meis(stage: Stage, fits: list[Fit], folder: Path, progress: Progress) -> Se
         return None
     if not out.exists():
         mei.mei([folder / FITS / key for key in keys], out=out, progress=progress, **settings)
-    return Section(f"MEIs of {stage.name}", pictures=list(mei.stored_meis(folder / FITS / keys[0], out).values()))
+    return Section(f"MEIs of {stage.name}", pictures=list(stored_meis(folder / FITS / keys[0], out).values()))

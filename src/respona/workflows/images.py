@@ -1,25 +1,27 @@
 """`respona images ...`."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from respona.compute.hardware import choose_device
+from respona.compute.devices import choose_device
 from respona.errors import UserError, about
 from respona.images import simulation
 from respona.images.data.scan import Scan
-from respona.images.metrics import population_intervals, population_scores
-from respona.images.models.prediction import missing_states
+from respona.images.metrics.population import population_intervals, population_scores
+from respona.images.models.input_checks import missing_states
+from respona.images.models.prediction import on_device
 from respona.images.pretrained.importing import PUBLISHED_SIZE, import_result
 from respona.images.pretrained.transfer import Source, read_source
 from respona.images.readers import read_scan, scan_hash
 from respona.images.readers.parts import stimuli_in_parts
-from respona.images.result import ImageResult, ScanResult
+from respona.images.result import ImageResult
 from respona.images.results import submission
-from respona.images.results.stored import to_stored
+from respona.images.results.scan import ScanRecord
 from respona.images.settings import ImageSettings, MouseSettings
 from respona.images.training.fitting import fit_scans
 from respona.io import storage
@@ -56,9 +58,9 @@ def fit(
     source = read_source(chosen)
 
     def read_each() -> Iterator[tuple[Path, Scan]]:
-        for done, (path, name, own) in enumerate(zip_longest(paths, storage.distinct_names(paths, "scans"), arrays)):
+        for done, (path, name, array) in enumerate(zip_longest(paths, storage.distinct_names(paths, "scans"), arrays)):
             progress("Reading scans", done, len(paths))
-            yield path, read_scan(path, name, own, axes, chosen.resize)
+            yield path, read_scan(path, name, array, axes, chosen.resize)
         progress("Reading scans", len(paths), len(paths))
 
     result = fit_and_store(read_each(), chosen, source, Path(out), overwrite, progress)
@@ -75,6 +77,7 @@ def fit_and_store(
     overwrite: bool = False,
     progress: Progress = no_progress,
     features: Path | None = None,
+    gpu: str | None = None,
 ) -> ImageResult:
     inputs: dict[str, Any] = {"scans": []} | (
         {"core": {"name": source.name, "sha256": source.sha256}} if source else {}
@@ -90,8 +93,10 @@ def fit_and_store(
 
     with storage.new_run(out, overwrite) as folder:
         checkpoint = storage.Checkpoint(folder, lambda: [settings.model_dump(exclude={"core", "device"}), inputs])
-        result = fit_scans(recorded(), settings, source, progress, folder.parent, checkpoint, features)
-        storage.write_run(folder, to_stored(result), inputs, libraries=["torch"])
+        result = ImageResult.of(
+            fit_scans(recorded(), settings, source, progress, folder.parent, checkpoint, features, gpu)
+        )
+        storage.write_run(folder, result.to_stored(), inputs, libraries=["torch"])
     return result
 
 
@@ -107,9 +112,9 @@ def import_checkpoint(
     """Write a Lurz or Sensorium checkpoint as a run. `size` is the height and width of its images."""
     with storage.new_run(Path(out), overwrite) as folder:
         with about(checkpoint):
-            result = import_result(path := Path(checkpoint), linear, size)
+            result = ImageResult.of(import_result(path := Path(checkpoint), linear, size))
         inputs = {"checkpoint": {"name": path.name, "sha256": storage.file_hash(path), "linear": linear}}
-        storage.write_run(folder, to_stored(result), inputs, libraries=["torch"])
+        storage.write_run(folder, result.to_stored(), inputs, libraries=["torch"])
     if report:
         runs.write_report(result, out)
     return result
@@ -136,7 +141,7 @@ def predict(
         raise UserError("--tier chooses the trials of a submission. Give an --out that ends in .csv, or leave it out.")
     if out is not None:
         storage.check_output_file(Path(out), ".csv" if submitting else ".npy", overwrite, [Path(data), Path(run)])
-    result = load_scan(run, scan, device)
+    result = load_scan(run, scan, device, progress)
     with stimuli_in_parts(Path(data), result.picture_size, submission.LABELS * submitting) as (count, parts, stored):
         for name in missing_states(result.network, stored):
             progress(f"Holding {name} at its median", 1, 1)
@@ -159,12 +164,13 @@ def evaluate(
     axes: str | None = None,
     intervals: bool = False,
     device: str = "auto",
+    progress: Progress = no_progress,
 ) -> dict[str, Any]:
     """The population's scores on a scan's test tier, or on all its unseen images if it has no tiers.
 
     With `intervals`, the key of that name holds each score's 95% interval.
     """
-    result = load_scan(run, scan, device)
+    result = load_scan(run, scan, device, progress)
     recorded = read_scan(Path(data), None, Path(responses) if responses else None, axes, result.picture_size)
     with about(data):
         compared = [result.compare(recorded)]
@@ -197,11 +203,11 @@ def simulate(
     return mouse
 
 
-def load_scan(run: str | Path, scan: str | None, device: str) -> ScanResult:
-    result = runs.load(run)
+def load_scan(run: str | Path | ImageResult, scan: str | None, device: str, progress: Progress) -> ScanRecord:
+    """With its network on the device."""
+    result = run if isinstance(run, ImageResult) else runs.load(run)
     if not isinstance(result, ImageResult):
         raise UserError(f"{run} is a {result.family} run. Give the --out folder of `respona images fit`.")
-    with about(run):
+    with about(None if result is run else run):
         chosen = result.scan(scan)
-    chosen.network.to(choose_device(device))
-    return chosen
+    return replace(chosen, network=on_device(chosen.network, device, lambda note: progress(note, 1, 1)))

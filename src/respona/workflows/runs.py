@@ -20,7 +20,7 @@ FIGURE_FORMATS = ("pdf", "svg", "png")
 # The modules that open a run and draw its report. They are imported by name, since a spike run must not load PyTorch.
 FAMILIES = {
     "spikes": ("spikes.results.stored", "spikes.plots.report"),
-    "images": ("images.results.stored", "images.plots.report"),
+    "images": ("images.result", "images.plots.report"),
 }
 
 
@@ -55,7 +55,7 @@ def report(
     if meis is not None and result.family != "images":
         raise UserError(f"{run} is a spike run, which has no most exciting inputs. Leave out --meis.")
     if result.family == "images":
-        from respona.workflows.meis import stored_meis
+        from respona.images.plots.gallery import stored_meis
 
         extra["meis"] = stored_meis(Path(run), meis)
     if figures is not None:

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from respona.images.fused import threads
+from respona.images.fused.bridge import fast_operators
 from respona.images.fused.depthwise import depthwise
 from respona.images.fused.norm import norm_elu
 from respona.images.fused.sampling import weighted_sample
@@ -24,7 +25,8 @@ def assert_agree(fused, plain, maps, *others):
     """The plain operator works in float64, on the very same numbers."""
     inputs = [tensor.detach().requires_grad_() for tensor in (maps, *others)]
     doubles = [tensor.detach().double().requires_grad_() for tensor in inputs]
-    ours, theirs = fused(*inputs), plain(*doubles)
+    with fast_operators():
+        ours, theirs = fused(*inputs), plain(*doubles)
     assert type(ours.grad_fn).__name__.startswith("_"), "the fused operator did not run"
     upstream = torch.randn_like(ours)
     results = (ours, *torch.autograd.grad(ours, inputs, upstream))
@@ -49,6 +51,7 @@ def test_readout_agrees_with_grid_sample(dtype, shape, neurons):
     assert_agree(weighted_sample, plain, maps, torch.randn(shape[0], neurons, 2), torch.randn(neurons, shape[1]))
 
 
+@fast_operators()
 def test_readout_stays_in_bounds_at_wild_positions():
     maps = torch.arange(6.0).view(1, 1, 2, 3).repeat(1, 16, 1, 1)
     positions = torch.tensor([[[1, 1], [-1, -1], [torch.inf, -1e30], [torch.nan, 0]]])

@@ -1,15 +1,21 @@
 """Cores from runs, checkpoints and ImageNet networks, and checkpoints as runs."""
 
+import os
+import re
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
 import numpy as np
 import pytest
-import safetensors.torch
 import torch
 import torch.nn.functional as F
 from sklearn.linear_model import Ridge
 
 import respona
 from respona import UserError
-from respona.compute.hardware import torch_threads
+from respona.compute.torch_state import torch_threads
 from respona.images import ImageSettings
 from respona.images.models.trunks import Trunk, TrunkShape
 from respona.images.pretrained import transfer
@@ -20,13 +26,6 @@ from tests.images.helpers import PublishedModel, quick_fit, vgg16
 @pytest.fixture(scope="module")
 def other_mouse():
     return respona.images.simulate(neurons=30, images=48, size=(18, 22), seed=8).arrays
-
-
-@pytest.fixture(scope="module")
-def vgg_file(tmp_path_factory):
-    torch.manual_seed(0)
-    safetensors.torch.save_file(vgg16().state_dict(), path := tmp_path_factory.mktemp("weights") / "vgg.safetensors")
-    return path
 
 
 def test_a_frozen_core_is_unchanged_and_beats_training_anew(image_run, other_mouse):
@@ -120,10 +119,10 @@ def test_a_trunk_from_a_file_fits_and_is_stored(vgg_file, scan, scan_file, tmp_p
 def test_the_layer_that_validates_best_is_chosen_from_the_hubs_file(vgg_file, small, monkeypatch):
     monkeypatch.setattr(transfer, "_download", {"vgg16": vgg_file}.get)
     result = quick_fit(small, core="VGG16", size=32).result_
-    tried = result.training["layers_tried"]
-    best = max(tried, key=lambda trial: trial["validation_correlation"])
+    tried = result.training.layers_tried
+    best = max(tried, key=lambda trial: trial.validation_correlation)
     assert len({core.shape.layer for core in quick_fit(small, core="vgg16", size=32, ensemble=2).module_.cores}) == 2
-    assert len(tried) > 3 and result.module().architecture.core.layer == best["layer"]
+    assert len(tried) > 3 and result.module().architecture.core.layer == best.layer
     with pytest.raises(UserError, match="no layer 'fc7'"):
         quick_fit(small, core="vgg16", layer="fc7")
 
@@ -177,3 +176,22 @@ def test_large_matrices_are_inverted_once_the_threads_are_set():
         torch.testing.assert_close(
             refit._inverse(matrices) @ matrices, torch.eye(256).expand(4, -1, -1), atol=1e-4, rtol=0
         )
+
+
+def test_a_proxy_that_refuses_the_weights_gives_a_message(scan_file, tmp_path):
+    asked = []
+
+    class Refusing(BaseHTTPRequestHandler):
+        def do_CONNECT(self):
+            asked.append(self.path)
+            self.send_error(403)
+
+    with HTTPServer(("127.0.0.1", 0), Refusing) as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        address = f"127.0.0.1:{proxy.server_port}"
+        kept = {name: value for name, value in os.environ.items() if not re.search("^HF_|_PROXY$", name.upper())}
+        ours = {"HTTPS_PROXY": f"http://{address}", "HF_ENDPOINT": f"https://{address}", "HF_HOME": str(tmp_path)}
+        command = [sys.executable, "-m", "respona", "images", "fit", scan_file, "--core", "vgg16", "--out", "run"]
+        done = subprocess.run(command, env=kept | ours, cwd=tmp_path, capture_output=True, text=True)
+        proxy.shutdown()
+    assert asked and done.returncode == 2 and "any proxy" in done.stderr and "Traceback" not in done.stderr

@@ -13,7 +13,7 @@ import torch
 import respona
 from respona import UserError
 from respona.images import ImageModel, simulate
-from respona.images.training import disk_cache as shelf
+from respona.images.training import disk_cache
 from respona.images.training.heads import tunings
 
 
@@ -56,7 +56,7 @@ def test_scans_of_any_size_share_a_core_and_keep_their_names(files, tmp_path):
 def test_scans_on_disk_give_the_same_fit(files, image_run, tmp_path, monkeypatch, frozen):
     core = image_run[0] if frozen else None
     fit(files, tmp_path / "memory", core=core)
-    monkeypatch.setattr(shelf, "MEMORY_BYTES", 0)
+    monkeypatch.setattr(disk_cache, "MEMORY_BYTES", 0)
     fit(files, tmp_path / "disk", core=core)
     assert_same_run(tmp_path / "memory", tmp_path / "disk")
 

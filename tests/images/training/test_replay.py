@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_leaves
 
 import respona
 from respona.images.fused import bridge
-from respona.images.training import loop as training
+from respona.images.training import member
 
 # These would wait for a GPU, or copy to it from the host. Neither can be recorded.
 WAITING = ("_local_scalar_dense", "nonzero", "masked_select", "bincount", "unique", "equal", "lift_fresh")
@@ -54,7 +54,7 @@ def standing_in():
             CUDAGraph=StandIn,
             graph=lambda graph, pool, stream: graph,
         ),
-        mock.patch.object(training, "has_graphs", lambda device: True),
+        mock.patch.object(member, "has_graphs", lambda device: True),
     ):
         yield
 
@@ -89,5 +89,5 @@ def test_replayed_steps_never_wait_and_train_as_plain_ones_do(scans, image_run, 
 @pytest.mark.parametrize("settings", SETTINGS, ids=str)
 def test_graphs_on_a_gpu_train_as_plain_steps_do(scans, gpu, tmp_path, monkeypatch, settings):
     replayed = trained(scans, tmp_path / "replayed", device=gpu, **settings)
-    monkeypatch.setattr(training, "has_graphs", lambda device: False)
+    monkeypatch.setattr(member, "has_graphs", lambda device: False)
     np.testing.assert_allclose(replayed[0], trained(scans, tmp_path / "plain", device=gpu, **settings)[0], rtol=0.05)

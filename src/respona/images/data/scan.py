@@ -1,6 +1,7 @@
 """One scan's images and responses, checked."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -109,11 +110,24 @@ class Scan(Stimuli):
         return float(np.linalg.norm(self.images[first].astype(float) - self.images[second]))
 
 
+def _plain(values: Any) -> Any:
+    """Tensors, also in a list, and masked arrays as plain arrays. PyTorch need not be imported for that."""
+    if hasattr(values, "detach"):
+        tensor = values.detach().cpu()
+        return (tensor.float() if tensor.is_floating_point() and tensor.itemsize < 4 else tensor).numpy()
+    if isinstance(values, list | tuple) and len(values) and hasattr(values[0], "detach"):
+        return [_plain(part) for part in values]
+    return values.astype(float).filled(np.nan) if np.ma.is_masked(values) else values
+
+
 def _numbers(values: Any, what: str) -> np.ndarray:
     try:
-        array = values.astype(float).filled(np.nan) if np.ma.is_masked(values) else np.asarray(values)
+        array = np.asarray(_plain(values))
     except ValueError:
         raise UserError(f"The {what} are not all of one shape. Give them as one array.") from None
+    if array.dtype == object:  # as nullable pandas columns come
+        with suppress(TypeError, ValueError):
+            array = np.where(pd.isna(array), np.nan, array).astype(float)
     if array.dtype.kind not in "buif":
         raise UserError(f"The {what} are of type {array.dtype}. Give an array of numbers.")
     return array
@@ -128,7 +142,7 @@ def check_images(values: Any, first: int = 0) -> np.ndarray:
         images = images.transpose(0, 3, 1, 2)  # as image libraries keep them
     if images.ndim != 4 or not images.size or images.shape[1] > MAX_CHANNELS:
         raise UserError(
-            f"The images have shape {np.shape(values)}. Give (trials, height, width), or "
+            f"The images have shape {np.shape(_plain(values))}. Give (trials, height, width), or "
             f"(trials, channels, height, width) with at most {MAX_CHANNELS} channels."
         )
     extremes = np.array([images.min(axis=(1, 2, 3)), images.max(axis=(1, 2, 3))], float)
@@ -143,9 +157,9 @@ def resized(images: np.ndarray, size: Size, smooth: bool = True) -> np.ndarray:
 
     check_bytes(images.shape[0] * images.shape[1] * size[0] * size[1] * images.itemsize)
     out = np.empty((*images.shape[:2], *size), np.float32 if images.dtype.kind in "fb" else images.dtype)
-    for own, space in zip(images, out, strict=True):
+    for image, space in zip(images, out, strict=True):
         new = torch.nn.functional.interpolate(
-            torch.tensor(own[None].astype(np.float32)), size, mode="bilinear", antialias=smooth
+            torch.tensor(image[None].astype(np.float32)), size, mode="bilinear", antialias=smooth
         )
         space[:] = new[0] if out.dtype.kind == "f" else new[0].round()
     return out
@@ -169,7 +183,7 @@ def _check_responses(values: Any, trials: int) -> np.ndarray:
 
 
 def labels(values: Any, name: str, count: int, of: str) -> np.ndarray:
-    given = np.asarray(values)
+    given = np.asarray(_plain(values))
     if given.size != count or given.squeeze().ndim > 1:
         raise UserError(f"{name} has shape {given.shape}, but there are {count:,} {of}. Give one for each.")
     text = np.char.decode(given, "utf-8", "replace") if given.dtype.kind == "S" else given.astype(str)
@@ -185,7 +199,9 @@ def _cell_names(match_ids: Any, animal_ids: Any, neurons: int) -> np.ndarray:
             ("animal_ids", [""] * neurons if animal_ids is None else animal_ids),
         )
     )
-    return np.where(cells.str.lower().isin(["", "-1", "nan", "na", "none"]), "", animals + "/" + cells).astype(str)
+    return np.where(cells.str.lower().isin(["", "-1", "nan", "na", "<na>", "none"]), "", animals + "/" + cells).astype(
+        str
+    )
 
 
 def check_states(trials: int, behavior: Any = None, pupil_center: Any = None) -> tuple[Any, Any]:
@@ -202,7 +218,7 @@ def _check_states(values: Any, name: str, trials: int, widths: range) -> np.ndar
     states = states[:, None] if states.ndim == 1 else states
     if states.ndim != 2 or len(states) != trials or states.shape[1] not in widths:
         width = widths[0] if len(widths) == 1 else f"up to {widths[-1]} variables"
-        raise UserError(f"{name} has shape {np.shape(values)}. Give ({trials}, {width}): a row for each image.")
+        raise UserError(f"{name} has shape {np.shape(_plain(values))}. Give ({trials}, {width}): a row for each image.")
     if len(bad := np.argwhere(np.abs(states, dtype=float) > 1e15)):
         raise UserError(f"{name} is infinite in trial {bad[0, 0]}. Mark it as missing, with NaN.")
     return states.astype(np.float32)

@@ -7,6 +7,7 @@ import numpy as np
 
 from respona.errors import UserError, listed
 from respona.images.data.scan import Scan
+from respona.images.data.screening import artefact_trials
 from respona.status import record_dropped
 
 HELD_OUT_SHARE = 0.1  # of the images, for each of validation and test where the scan does not say
@@ -31,7 +32,7 @@ class Split:
 
 
 def split_trials(scan: Scan, seed: int, seen_by_core: np.ndarray = NO_IMAGES) -> Split:
-    """Responses play no part in what trains and validates, so the test responses cannot steer the fit."""
+    """The test responses play no part in what trains and validates, so they cannot steer the fit."""
     image, familiar = scan.image_of_trial, scan.among(seen_by_core)
     order = _drawing_order(scan, seed, familiar)
     if scan.tiers is None:
@@ -58,16 +59,25 @@ def split_trials(scan: Scan, seed: int, seen_by_core: np.ndarray = NO_IMAGES) ->
     check_enough(scan.fingerprints, train, validation, remedy)
     withheld = np.zeros_like(test)
     withheld[test] = is_withheld(scan.responses[test])
+    tested = test & ~withheld & ~familiar
+    artefacts = _artefacts(scan, train | validation) | _artefacts(scan, tested)
     reasons = {
         "tier is not train, validation or test": other,
         "image is also held out": shared,
         "test responses are withheld": withheld,
         "the core was trained on this test image": test & familiar & ~withheld,
+        "an artefact: many neurons are far outside their range at once": artefacts,
     }
     dropped = record_dropped("trials", {reason: np.flatnonzero(trials) for reason, trials in reasons.items()})
-    return Split(
-        np.flatnonzero(train), np.flatnonzero(validation), np.flatnonzero(test & ~withheld & ~familiar), dropped
-    )
+    train, validation, test = (np.flatnonzero(tier & ~artefacts) for tier in (train, validation, tested))
+    return Split(train, validation, test, dropped)
+
+
+def _artefacts(scan: Scan, among: np.ndarray) -> np.ndarray:
+    """(trials,) mask of the artefacts within the mask `among`, judged by those trials alone."""
+    found = np.zeros_like(among)
+    found[among] = artefact_trials(scan.responses[among], scan.image_of_trial[among])
+    return found
 
 
 def check_enough(fingerprints: np.ndarray, train: np.ndarray, validation: np.ndarray, remedy: str) -> None:
@@ -79,10 +89,12 @@ def check_enough(fingerprints: np.ndarray, train: np.ndarray, validation: np.nda
 
 
 def trials_to_score(scan: Scan, seen_fingerprints: np.ndarray) -> np.ndarray:
-    """The test tier, or all trials where there are no tiers, less what is withheld and any image that the fit saw."""
-    unseen = ~scan.among(seen_fingerprints)
-    trials = np.flatnonzero(unseen if scan.tiers is None else unseen & np.isin(scan.tiers, _SPELLINGS["test"]))
-    return trials[~is_withheld(scan.responses[trials])]
+    """The test tier, or all trials where there are no tiers, less artefacts, what is withheld and what the fit saw."""
+    scored = ~scan.among(seen_fingerprints)
+    if scan.tiers is not None:
+        scored &= np.isin(scan.tiers, _SPELLINGS["test"])
+    scored[scored.copy()] = ~is_withheld(scan.responses[scored])
+    return np.flatnonzero(scored & ~_artefacts(scan, scored))
 
 
 def _drawing_order(scan: Scan, seed: int, familiar: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from respona.images.models.separable import blur
+from respona.images.models.maps import blur
 
 Objective = Callable[[Tensor, Tensor], Tensor]  # from contrasts and their neurons
 MOST_STEPS, BLURRED_STEPS = 400, 100

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 
 from respona.errors import UserError
-from respona.images.metrics import images_answered
-from respona.images.models.separable import blur
-from respona.images.result import ScanResult
+from respona.images.metrics.sums import images_answered
+from respona.images.models.maps import blur
+from respona.images.models.prediction import running_networks
+from respona.images.results.scan import ScanRecord
 from respona.images.settings import MeiSettings
 from respona.status import OK
 
@@ -19,7 +20,7 @@ LIKENESS, COMPARED_IMAGES, COMPARED_NEURONS = 0.2, 64, 1000
 _REMEDY = "Give runs of one scan, or make each one's MEIs apart."
 
 
-def statuses_of(scans: Sequence[ScanResult]) -> np.ndarray:
+def statuses_of(scans: Sequence[ScanRecord]) -> np.ndarray:
     """Maximising a model that has learned nothing gives an image all the same, so such neurons get none."""
     statuses = np.full(len(scans[0].statuses), OK, object)
     if evidence := [_evidence(scan) for scan in scans if scan.trials["validation"]]:
@@ -29,7 +30,7 @@ def statuses_of(scans: Sequence[ScanResult]) -> np.ndarray:
     return statuses
 
 
-def _evidence(scan: ScanResult) -> np.ndarray:
+def _evidence(scan: ScanRecord) -> np.ndarray:
     """The correlation over all held-out images, in its standard errors under chance. Repeats are no more evidence."""
     correlations = np.stack([scan.validation_correlations, scan.test.neurons["correlation_to_average"]])
     tested = images_answered(scan.test_responses, scan.test_images)
@@ -37,7 +38,7 @@ def _evidence(scan: ScanResult) -> np.ndarray:
     return np.nansum(correlations * images, axis=0) / np.sqrt(images.sum(axis=0).clip(min=1))
 
 
-def choose(scans: Sequence[ScanResult], statuses: np.ndarray, settings: MeiSettings) -> np.ndarray:
+def choose(scans: Sequence[ScanRecord], statuses: np.ndarray, settings: MeiSettings) -> np.ndarray:
     if settings.top is None:
         return np.array(settings.listed_neurons(len(statuses)))
     if not (scores := [scan.held_out_correlations for scan in scans if scan.trials["validation"]]):
@@ -46,8 +47,8 @@ def choose(scans: Sequence[ScanResult], statuses: np.ndarray, settings: MeiSetti
     return ranked[np.argsort(statuses[ranked] != OK, kind="stable")][: settings.top]
 
 
-def check_alike(first: ScanResult, other: ScanResult) -> None:
-    shape, own = (scan.network.architecture.image_shape for scan in (first, other))
+def check_alike(first: ScanRecord, other: ScanRecord) -> None:
+    shape, other_shape = (scan.network.architecture.image_shape for scan in (first, other))
     scales, other_scales = first.network.scales, other.network.scales
     if len(first.statuses) != len(other.statuses):
         raise UserError(
@@ -55,8 +56,8 @@ def check_alike(first: ScanResult, other: ScanResult) -> None:
         )
     if first.neuron_ids and other.neuron_ids and first.neuron_ids != other.neuron_ids:
         raise UserError(f"The runs hold different neurons, by their neuron_ids. {_REMEDY}")
-    if shape != own:
-        raise UserError(f"The runs take images of different shapes, {shape} and {own}. {_REMEDY}")
+    if shape != other_shape:
+        raise UserError(f"The runs take images of different shapes, {shape} and {other_shape}. {_REMEDY}")
     apart = (scales.pixel_mean - other_scales.pixel_mean).abs() + (scales.pixel_sd - other_scales.pixel_sd).abs()
     if (apart > SAME_SCALE * scales.pixel_sd).any():
         raise UserError(f"The runs take pixels on different scales. {_REMEDY}")
@@ -67,8 +68,8 @@ def check_alike(first: ScanResult, other: ScanResult) -> None:
         raise UserError(f"The runs seem to hold different neurons: their responses do not agree. {_REMEDY}")
 
 
-@torch.no_grad()
-def _respond_alike(first: ScanResult, other: ScanResult) -> bool:
+@running_networks()
+def _respond_alike(first: ScanRecord, other: ScanRecord) -> bool:
     """Whether a neuron resembles its namesake more than it does most others."""
     scales, shape = first.network.scales, first.network.architecture.image_shape
     noise = torch.randn(COMPARED_IMAGES, *shape, generator=torch.Generator().manual_seed(0)).to(scales.pixel_sd)

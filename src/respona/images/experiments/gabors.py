@@ -38,7 +38,7 @@ def best_gabors(objective: Objective, meis: Tensor, neurons: Tensor, limit: Cons
 
     tried = meis.new_zeros(PHASES, count, 7 + colours.shape[1])
     tried[..., 6] = torch.arange(PHASES)[:, None] * 2 * math.pi / PHASES
-    values, choice = torch.stack([objective(draw(own)[0], neurons) for own in tried]).max(0)
+    values, choice = torch.stack([objective(draw(start)[0], neurons) for start in tried]).max(0)
     best = tried[choice, torch.arange(count)]
     optimiser = torch.optim.Adam([changes := best.clone().requires_grad_()], maximize=True, eps=1e-12)
     for done in range(STEPS):

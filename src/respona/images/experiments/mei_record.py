@@ -2,27 +2,21 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from PIL import Image
 
-from respona.errors import UserError
 from respona.images.settings import MeiSettings
 from respona.io.csv_output import write_table
-from respona.page.html import Picture, Section
 from respona.status import OK
 
-if TYPE_CHECKING:
-    from respona.page.figures import NotebookFigure
-
-GALLERY_VALUES = 2_000_000
+FAMILY = "most exciting inputs"  # in run.json
 CLIPPING_LOSS = 0.02  # of the activation above a blank's
 
 
 @dataclass(frozen=True, repr=False)
-class MeiResult:
+class MeiRecord:
     """A neuron whose status is not `ok` has blank images, no PNG and no activation."""
 
     settings: MeiSettings
@@ -33,7 +27,7 @@ class MeiResult:
     members: int
 
     def __repr__(self) -> str:
-        return f"<MeiResult: {self.summary}>"
+        return f"<{type(self).__name__}: {self.summary}>"
 
     @property
     def meis(self) -> np.ndarray:
@@ -64,19 +58,12 @@ class MeiResult:
 
     def pictures(self, row: int) -> dict[str, np.ndarray]:
         """One neuron's (channels, height, width) bytes, as a monitor takes them."""
-        images = {name[:-1]: own[row] for name, own in self.arrays.items() if own.ndim == 4}
-        images |= {f"natural-{rank}": own for rank, own in enumerate(self.arrays.get("naturals", {row: ()})[row], 1)}
+        images = {name[:-1]: array[row] for name, array in self.arrays.items() if array.ndim == 4}
+        images |= {
+            f"natural-{rank}": image for rank, image in enumerate(self.arrays.get("naturals", {row: ()})[row], 1)
+        }
         masks = {"mask": self.arrays["masks"][row][None] * np.uint8(255)} if "masks" in self.arrays else {}
-        return {name: as_bytes(own, self.monitor) for name, own in images.items()} | masks
-
-    def gallery(self) -> list[Picture]:
-        return list(gallery_of(self.meis, self.found, self.table["neuron"].tolist(), self.monitor).values())
-
-    def plot(self, most: int = 50) -> "NotebookFigure":
-        """The first neurons' images, side by side."""
-        if not len(self.found):
-            raise UserError("No neuron has a most exciting input to draw. See the status column.")
-        return Section("", pictures=self.gallery()[:most]).figure()
+        return {name: as_bytes(image, self.monitor) for name, image in images.items()} | masks
 
     def write(self, folder: Path) -> None:
         write_table(self.table, folder / "meis.csv")
@@ -89,14 +76,6 @@ class MeiResult:
                     image.save(folder / "png" / f"{name}-neuron-{self.table['neuron'][row]}{suffix}.png")
 
 
-def gallery_of(meis: np.ndarray, rows: Any, neurons: list[int], monitor: tuple[float, float]) -> dict[int, Picture]:
-    """By neuron, as many of these rows as a page has room for."""
-    return {
-        neurons[row]: Picture.of(viewable(as_bytes(meis[row], monitor)), f"Neuron {neurons[row]}")
-        for row in rows[: max(1, GALLERY_VALUES // meis[0].size)]
-    }
-
-
 def as_bytes(image: np.ndarray, monitor: tuple[float, float]) -> np.ndarray:
     black, white = monitor
     return ((image - black) * 255 / (white - black)).round().clip(0, 255).astype(np.uint8)
@@ -106,9 +85,4 @@ def as_images(picture: np.ndarray) -> dict[str, Image.Image]:
     """Three channels are a colour image. Any other number gives a grey image of each."""
     if len(picture) in (1, 3):
         return {"": Image.fromarray(picture[0] if len(picture) == 1 else picture.transpose(1, 2, 0))}
-    return {f"-channel-{channel}": Image.fromarray(own) for channel, own in enumerate(picture)}
-
-
-def viewable(picture: np.ndarray) -> np.ndarray:
-    """Colour last, or the channels side by side."""
-    return picture.transpose(1, 2, 0) if len(picture) == 3 else np.hstack(list(picture))
+    return {f"-channel-{channel}": Image.fromarray(grey) for channel, grey in enumerate(picture)}

@@ -9,18 +9,17 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from respona.compute.hardware import torch_threads, whole_float32
-from respona.compute.memory import keep_freed_memory
 from respona.errors import UserError
 from respona.images.data.scan import Stimuli
 from respona.images.experiments import choice
 from respona.images.experiments.ascent import MOST_STEPS, Constraint, Objective, ascend, value_and_gradient
 from respona.images.experiments.gabors import best_gabors
-from respona.images.experiments.mei_record import MeiResult, as_bytes
+from respona.images.experiments.mei_record import MeiRecord, as_bytes
 from respona.images.experiments.probe import Probe
-from respona.images.models.prediction import BATCH, check_fits, predict_trials
-from respona.images.models.separable import blur
-from respona.images.result import ScanResult
+from respona.images.models.input_checks import check_fits
+from respona.images.models.maps import blur
+from respona.images.models.prediction import BATCH, predict_trials, running_networks
+from respona.images.results.scan import ScanRecord
 from respona.images.settings import MeiSettings
 from respona.settings import Progress, no_progress
 from respona.status import OK
@@ -32,14 +31,11 @@ BATCH_PIXELS, MAX_VALUES = 2**18, 2**30
 FLAT = "the model does not depend on the image"
 
 
-@torch.no_grad()
-@torch_threads()
-@whole_float32()
+@running_networks()
 def find_meis(
-    scans: Sequence[ScanResult], settings: MeiSettings, shown: Stimuli | None = None, progress: Progress = no_progress
-) -> MeiResult:
+    scans: Sequence[ScanRecord], settings: MeiSettings, shown: Stimuli | None = None, progress: Progress = no_progress
+) -> MeiRecord:
     """`scans` have passed `choice.check_alike`. The best natural images are sought among `shown`."""
-    keep_freed_memory()
     probe, statuses = Probe([scan.network for scan in scans]), choice.statuses_of(scans)
     neurons, pixels = choice.choose(scans, statuses, settings), math.prod(probe.shape)
     if (values := len(neurons) * pixels * (7 if settings.controls else 1)) > MAX_VALUES:
@@ -66,13 +62,13 @@ def find_meis(
         found = _described(meis, some, probe)
         if settings.controls:
             found |= _controls(meis, some, probe, limit, settings, found)
-        for name, own in found.items():
-            if own.ndim == 1:
-                columns.setdefault(name, np.full(len(neurons), np.nan))[rows.numpy()] = own.cpu()
+        for name, value in found.items():
+            if value.ndim == 1:
+                columns.setdefault(name, np.full(len(neurons), np.nan))[rows.numpy()] = value.cpu()
                 continue
             if name not in arrays:
-                arrays[name] = np.repeat((blank if own.ndim == 4 else blank[0] > np.inf)[None], len(neurons), axis=0)
-            arrays[name][rows.numpy()] = own.cpu()
+                arrays[name] = np.repeat((blank if value.ndim == 4 else blank[0] > np.inf)[None], len(neurons), axis=0)
+            arrays[name][rows.numpy()] = value.cpu()
     progress("Neurons", done, max(done, 1))
     table = table.assign(**{"activation": np.nan} | columns)
     if shown is not None:
@@ -81,7 +77,7 @@ def find_meis(
         arrays["naturals"][statuses != OK] = blank
     scores = np.mean([scan.held_out_correlations[neurons] for scan in scans], axis=0)
     table = _in_degrees(table, settings.degrees, probe.shape).assign(correlation=scores, status=statuses)
-    return MeiResult(settings, table, arrays, (black, white), limit.norm, len(probe.members))
+    return MeiRecord(settings, table, arrays, (black, white), limit.norm, len(probe.members))
 
 
 def _objective(probe: Probe, sign: int) -> Objective:
@@ -99,12 +95,13 @@ def _extremes(objective: Objective, neurons: Tensor, probe: Probe, limit: Constr
     count, generator = settings.starts, torch.Generator().manual_seed(settings.seed)
     noise = blur(torch.randn(count, *probe.shape, generator=generator), probe.networks[0].architecture.shrink)
     noise = Constraint(limit.norm)(noise) * torch.logspace(-0.5, 1.2, count)[:, None, None, None]
-    starts = (own.expand(len(neurons), -1, -1, -1) for own in noise.to(probe.device))
-    climbs = torch.stack([value_and_gradient(objective, own, neurons)[1] for own in starts])
+    starts = (image.expand(len(neurons), -1, -1, -1) for image in noise.to(probe.device))
+    climbs = torch.stack([value_and_gradient(objective, start, neurons)[1] for start in starts])
     climbs = blur(climbs.flatten(0, 1), settings.blur).reshape(climbs.shape) if settings.blur else climbs
     for among, steps in ROUNDS:
         ends = [
-            ascend(objective, own, neurons, limit, settings.blur, steps) for own in climbs[: math.ceil(count / among)]
+            ascend(objective, start, neurons, limit, settings.blur, steps)
+            for start in climbs[: math.ceil(count / among)]
         ]
         climbs, values = map(torch.stack, zip(*ends, strict=True))
         climbs = climbs[values.argsort(0, descending=True), torch.arange(len(neurons))]
@@ -154,14 +151,16 @@ def _controls(
         "gabor_frequency": waves.norm(dim=1),
     }
     if (count := len(probe.members)) > 1 and len({core for _, core, _ in probe.members}) > 1:
-        own = [ascend(_objective(member, 1), meis, neurons, limit, settings.blur)[0] for member in probe.each_member()]
-        unit = torch.stack([Constraint(1)(image - image.mean((1, 2, 3), keepdim=True)) for image in own])
+        apart = [
+            ascend(_objective(member, 1), meis, neurons, limit, settings.blur)[0] for member in probe.each_member()
+        ]
+        unit = torch.stack([Constraint(1)(image - image.mean((1, 2, 3), keepdim=True)) for image in apart])
         controls["agreement"] = (unit.sum(0).square().sum((1, 2, 3)) - count) / (count * (count - 1))
     return controls
 
 
 def _best_natural(
-    scans: Sequence[ScanResult], shown: Stimuli, neurons: np.ndarray, progress: Progress
+    scans: Sequence[ScanRecord], shown: Stimuli, neurons: np.ndarray, progress: Progress
 ) -> tuple[np.ndarray, pd.DataFrame]:
     """(neurons, NATURAL_IMAGES, *image) different pictures, at their own contrast, and the best one's trial."""
     plain, parts = Stimuli(shown.images, None, None), list[np.ndarray]()

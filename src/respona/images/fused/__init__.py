@@ -1,1 +1,1 @@
-"""Numba operators for the steps where PyTorch's own are slow on a CPU. Elsewhere they call PyTorch's."""
+"""Numba operators for the steps where PyTorch's own are slow on a CPU. `bridge` says when they are used."""

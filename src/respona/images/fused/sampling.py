@@ -10,21 +10,32 @@ from torch.autograd.function import once_differentiable
 
 from respona.compute.compiled import compiled
 from respona.compute.vectors import LANES, add_to, full, load, store, total
-from respona.images.fused.bridge import empty_maps, is_fusable, memory, over_batch, pixels
+from respona.images.fused.bridge import empty_maps, is_fast, is_fusable, memory, over_batch, pixels
 
 
 def sample(maps: Tensor, positions: Tensor) -> Tensor:
     """Each channel at (batch, neurons, 2) positions, x then y, clamped to [-1, 1]: (batch, channels, neurons)."""
-    return F.grid_sample(maps, positions.clamp(-1, 1)[:, :, None], align_corners=True)[..., 0]
+    if is_fast(maps):
+        return F.grid_sample(maps, positions.clamp(-1, 1)[:, :, None], align_corners=True)[..., 0]
+    height, width = maps.shape[2:]
+    shares = (positions.clamp(-1, 1)[:, None] + 1) / 2
+    x, y = shares[..., 0] * (width - 1), shares[..., 1] * (height - 1)
+    left, top = x.long().clamp(0, max(width - 2, 0)), y.long().clamp(0, max(height - 2, 0))
+
+    def corner(right: int, down: int) -> Tensor:
+        cells = (top + down).clamp(max=height - 1) * width + (left + right).clamp(max=width - 1)
+        return maps.flatten(2).gather(2, cells.expand(-1, maps.shape[1], -1))
+
+    return corner(0, 0).lerp(corner(1, 0), x - left).lerp(corner(0, 1).lerp(corner(1, 1), x - left), y - top)
 
 
 def weighted_sample(maps: Tensor, positions: Tensor, weights: Tensor) -> Tensor:
-    """`sample`, summed over channels with (neurons, channels) weights: (batch, neurons), in the weights' type."""
-    if maps.shape[1] != weights.shape[1] or positions.shape != (len(maps), len(weights), 2):
+    """`sample`, summed over channels with ([batch,] neurons, channels) weights: (batch, neurons), in their type."""
+    if maps.shape[1] != weights.shape[-1] or positions.shape != (len(maps), weights.shape[-2], 2):
         raise ValueError(f"Shapes disagree: {maps.shape}, {positions.shape} and {weights.shape}.")
-    if is_fusable(maps) and positions.dtype == weights.dtype == torch.float32:
+    if is_fusable(maps) and weights.ndim == 2 and positions.dtype == weights.dtype == torch.float32:
         return _WeightedSample.apply(maps, positions, weights)
-    return (sample(maps.to(weights.dtype), positions) * weights.T).sum(1)
+    return (sample(maps.to(weights.dtype), positions) * weights.mT).sum(1)
 
 
 class _WeightedSample(torch.autograd.Function):

@@ -1,17 +1,16 @@
-"""The shape of one scan's network, and where its feature maps lie in the image."""
+"""The shape of one member's network for one scan, and where its feature maps lie in the image."""
 
 import math
 from itertools import count
 from typing import Literal
 
 import torch
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict
 from torch import Tensor
 
-from respona.images.models.separable import Core, CoreShape
-from respona.images.models.trunks import Trunk, TrunkShape
+from respona.images.models.core import CoreShape, ReadoutKind
 
-AnyCore = Core | Trunk
+MAX_PIXELS = 256 * 256  # after shrinking
 MASKED_VALUES = 40_000  # a factorized readout's cost is the neurons times the values of the maps
 
 
@@ -21,14 +20,14 @@ class Architecture(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     image_shape: tuple[int, int, int]  # channels, height, width, as the user gives them
-    shrink: int
-    core: CoreShape | TrunkShape = Field(discriminator="kind")
+    shrink: int  # squares of this many pixels a side are averaged before the core
+    core: CoreShape
     neurons: int
-    readout: Literal["gaussian", "factorized"] = "gaussian"
+    readout: ReadoutKind = "gaussian"
     mask_cell: int = 1  # a factorized mask is constant within squares of the maps of this side
     behavior: int = 0  # variables
-    shifter: bool = False
-    rectified: bool = True
+    shifter: bool = False  # whether the pupil's position shifts the readouts
+    rectified: bool = True  # ELU + 1 and the Poisson loss, or else a linear output and the Gaussian loss
     resizes: Literal["no", "any", "as Sensorium"] = "no"  # images of another size; Sensorium's are four times as large
 
     @property
@@ -37,8 +36,8 @@ class Architecture(BaseModel):
         sides = self.image_shape[1:]
         centres = self.core.grid(*(math.ceil(side / self.shrink) for side in sides))
         rows, columns = (
-            (2 * ((own + 0.5) * self.shrink - 0.5) / max(side - 1, 1) - 1).clamp(-1, 1)
-            for own, side in zip(centres, sides, strict=True)
+            (2 * ((pixels + 0.5) * self.shrink - 0.5) / max(side - 1, 1) - 1).clamp(-1, 1)
+            for pixels, side in zip(centres, sides, strict=True)
         )
         return rows, columns
 
@@ -49,7 +48,7 @@ class Architecture(BaseModel):
 
     def with_affordable_masks(self) -> "Architecture":
         tried = (self.model_copy(update={"mask_cell": side}) for side in count(1))
-        return next(own for own in tried if math.prod(own.mask_size) * self.core.features <= MASKED_VALUES)
+        return next(shape for shape in tried if math.prod(shape.mask_size) * self.core.features <= MASKED_VALUES)
 
     def to_image(self, positions: Tensor) -> Tensor:
         """From x and y across the maps to x and y across the image, both from -1 to 1."""

@@ -1,19 +1,27 @@
-"""Running a network over any number of images."""
+"""Running a fitted network over any number of images, on a device that gets it right."""
 
-from collections.abc import Container, Iterator
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from respona.compute.hardware import torch_threads, whole_float32
-from respona.errors import UserError
+from respona.compute.devices import CPU, Tell, choose_device, disagreement, pass_over
+from respona.compute.torch_state import torch_threads, usual_modes, whole_float32
 from respona.images.data.scan import Stimuli
+from respona.images.fused.bridge import fast_operators
 from respona.images.models.network import Network
 
 BATCH, BATCH_PIXELS = 64, 2**23
-SCALE_TOLERANCE = 20
-STATE_TOLERANCE = 10  # standard deviations
+
+
+@contextmanager
+def running_networks() -> Iterator[None]:
+    """For all our own use of fitted networks: fast, in whole float32, and without gradients until they are enabled."""
+    with usual_modes(), torch.no_grad(), torch_threads(), whole_float32(), fast_operators():
+        yield
 
 
 def batch_size(pixels: int) -> int:
@@ -26,54 +34,14 @@ def batches(images: np.ndarray, trials: np.ndarray) -> Iterator[Tensor]:
         yield torch.from_numpy(images[trials[start : start + size]].astype(np.float32, order="C", copy=False))
 
 
-def check_fits(network: Network, stimuli: Stimuli) -> None:
-    """Refuse inputs of another size, or plainly on another scale, than the network was fitted to."""
-    check_shapes(network, stimuli)
-    check_scales(network, float(stimuli.images.min()), float(stimuli.images.max()), states_of(network, stimuli))
-
-
-def check_shapes(network: Network, stimuli: Stimuli) -> None:
-    if (given := stimuli.images.shape[1:]) != (shape := network.architecture.image_shape):
-        raise UserError(
-            f"The images are (channels, height, width) = {given}, but the model was fitted to {shape}. "
-            "Give images of that shape, or fit with --resize."
-        )
-    if stimuli.behavior is not None and (count := network.architecture.behavior) not in (0, stimuli.behavior.shape[1]):
-        raise UserError(f"behavior has {stimuli.behavior.shape[1]} variables, and the model takes {count}. Give those.")
-
-
-def check_scales(network: Network, low: float, high: float, states: Tensor) -> None:
-    mean, sd = float(network.scales.pixel_mean.mean()), float(network.scales.pixel_sd.mean())
-    ratio = max(-low, high) / (abs(mean) + 2 * sd)
-    if high > low and not 1 / SCALE_TOLERANCE < ratio < SCALE_TOLERANCE:
-        raise UserError(
-            f"The pixels run from {low:.3g} to {high:.3g}, but the model was fitted to pixels of mean {mean:.3g} "
-            f"and standard deviation {sd:.3g}. Put the images on that scale."
-        )
-    distances = states.abs().median(0).values
-    if len(far := (distances > STATE_TOLERANCE).nonzero()):
-        name = "behavior" if far[0] < network.architecture.behavior else "pupil_center"
-        raise UserError(
-            f"{name} is typically {float(distances[far[0]]):.3g} standard deviations from what the model was fitted "
-            "to. Put it on that scale."
-        )
-
-
-def missing_states(network: Network, given: Container[str]) -> list[str]:
-    """What the network takes, and is not given."""
-    taken = {"behavior": network.architecture.behavior, "pupil_center": network.architecture.shifter}
-    return [name for name, used in taken.items() if used and name not in given]
-
-
 def states_of(network: Network, stimuli: Stimuli) -> Tensor:
     given = (None if part is None else torch.tensor(part) for part in (stimuli.behavior, stimuli.pupil_center))
     return network.states(len(stimuli.images), *given)
 
 
-@torch.no_grad()
-@torch_threads()
-@whole_float32()
+@running_networks()
 def predict_trials(network: Network, stimuli: Stimuli, trials: np.ndarray) -> np.ndarray:
+    """(trials, neurons), in the responses' units."""
     predictions, done = np.empty((len(trials), network.architecture.neurons), np.float32), 0
     states = states_of(network, stimuli)[trials]
     for batch in batches(stimuli.images, trials):
@@ -81,3 +49,25 @@ def predict_trials(network: Network, stimuli: Stimuli, trials: np.ndarray) -> np
         pixels = network.scales.pixels(batch.to(states.device), network.architecture.shrink)
         predictions[rows] = network.respond(pixels, states[rows]).cpu().numpy()
     return predictions
+
+
+@running_networks()
+def on_device(network: Network, asked_for: str, tell: Tell) -> Network:
+    """The network or a copy: on the chosen device if its responses and gradients there are the CPU's, else on that."""
+    on_cpu = network if network.scales.pixel_mean.is_cpu else copy.deepcopy(network).cpu()
+    if (device := choose_device(asked_for, tell)) == CPU:
+        return on_cpu
+    moved = copy.deepcopy(on_cpu)
+    if fault := disagreement(lambda: _response_and_gradient(moved, device), _response_and_gradient(on_cpu, CPU)):
+        pass_over(device, fault, asked_for, tell)
+    return on_cpu if fault else moved
+
+
+@torch.enable_grad()
+def _response_and_gradient(network: Network, device: torch.device) -> list[Tensor]:
+    scales, shape = network.to(device).scales, network.architecture.image_shape
+    noise = torch.randn(2, *shape, generator=torch.Generator().manual_seed(0)).to(device).requires_grad_()
+    with fast_operators(device != CPU):  # the CPU's kernels are not worth compiling for two images
+        responses = network(scales.pixel_mean + scales.pixel_sd * noise) - scales.response_offset
+    responses = responses[:, scales.response_scale > 0]
+    return [responses, torch.autograd.grad(responses.mean(1).sum(), noise)[0]]

@@ -1,23 +1,22 @@
-"""Cores: the convolutional networks that all neurons share."""
+"""The depth-separable core of Lurz and others (2021), of which the default recipe's is a variant."""
 
-from typing import Literal
+from collections.abc import Iterable, Sequence
+from typing import Literal, Self
 
 import torch
-from pydantic import BaseModel, ConfigDict
+import torch.nn.functional as F
 from torch import Tensor, nn
 
+from respona.images.fused.bridge import laid_out
 from respona.images.fused.depthwise import depthwise
 from respona.images.fused.norm import norm_elu
+from respona.images.models.core import Core, CoreShape
+from respona.images.models.maps import blur, with_channels
 
 
-class CoreShape(BaseModel):
-    """All that is needed to build a core again. It is stored in run.json."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class SeparableShape(CoreShape):
     kind: Literal["separable"] = "separable"
     image_channels: int = 1
-    behavior_channels: int = 0
     channels: int
     layers: int
     first_size: int
@@ -34,19 +33,19 @@ class CoreShape(BaseModel):
         return self.channels * (2 if self.pooling_width else 1)
 
     @property
-    def reach(self) -> int | None:
-        """How many cells of the first maps the last ones see to each side, if a crop to those gives the same."""
-        plain = self.stride == 1 and not self.padded and not self.pooling_width
-        return (self.layers - 1) * (self.later_size // 2) if plain else None
+    def smallest_side(self) -> int:
+        return 1 if self.padded else self.first_size + 1
 
     def grid(self, height: int, width: int) -> tuple[Tensor, Tensor]:
-        """The pixel at the centre of each row of the maps, and of each column."""
         margin = 0 if self.padded else self.first_size // 2
         rows, columns = (torch.arange(size)[margin : size - margin : self.stride].float() for size in (height, width))
         return rows, columns
 
-    def build(self) -> "Core":
-        return Core(self)
+    def describe(self, members: Sequence[Self]) -> str:
+        return f"a convolutional network of {self.layers} layers and {self.channels} channels"
+
+    def build(self) -> "SeparableCore":
+        return SeparableCore(self)
 
 
 class SeparableLayer(nn.Module):
@@ -62,26 +61,27 @@ class SeparableLayer(nn.Module):
         return self.mix_out(depthwise(self.mix_in(maps), self.spatial.weight))
 
 
-class Core(nn.Module):
-    """From (batch, channels, height, width) standardised images to feature maps, channels-last."""
+class SeparableCore(Core):
+    shape: SeparableShape
+    laplacian: Tensor
 
-    def __init__(self, shape: CoreShape) -> None:
+    def __init__(self, shape: SeparableShape) -> None:
         super().__init__()
         self.shape = shape
         inputs, padding = shape.image_channels + shape.behavior_channels, shape.first_size // 2 if shape.padded else 0
         self.first = nn.Conv2d(inputs, shape.channels, shape.first_size, shape.stride, padding, bias=False)
         self.first_norm = nn.BatchNorm2d(shape.channels)
         self.layers = nn.ModuleList(SeparableLayer(shape.channels, shape.later_size) for _ in range(shape.layers - 1))
+        self.register_buffer("laplacian", torch.tensor([[[[0.0, -1, 0], [-1, 4, -1], [0, -1, 0]]]]), persistent=False)
 
     def forward(self, images: Tensor, behavior: Tensor | None = None) -> Tensor:
-        """`behavior` is (batch, behavior_channels) and standardised. Any other counts as the mean."""
+        """Behaviour that is absent, or has another number of variables than the core takes, counts as its mean."""
         images = with_channels(images, self.shape.image_channels)
         if count := self.shape.behavior_channels:
             if behavior is None or behavior.shape[1] != count:
                 behavior = images.new_zeros(len(images), count)
             images = torch.cat([images, behavior[..., None, None].expand(-1, -1, *images.shape[2:])], dim=1)
-        # `contiguous` would do nothing to grey images, and the first maps would not come out channels-last.
-        maps = self._activate(self.first(images.clone(memory_format=torch.channels_last)), self.first_norm)
+        maps = self._activate(self.first(laid_out(images)), self.first_norm)
         for layer in self.layers:
             new = self._activate(layer(maps), layer.get_submodule("norm"))
             maps = maps + new if self.shape.residual else new
@@ -94,20 +94,41 @@ class Core(nn.Module):
         assert isinstance(norm, nn.BatchNorm2d)
         return norm(maps) if self.shape.linear else norm_elu(maps, norm)
 
+    @property
+    def first_filters(self) -> Tensor:
+        return self.first.weight[:, : self.shape.image_channels]
 
-def with_channels(images: Tensor, channels: int) -> Tensor:
-    """A core that was trained on other colours sees grey."""
-    return images if images.shape[1] == channels else images.mean(1, keepdim=True).expand(-1, channels, -1, -1)
+    @torch.no_grad()
+    def prepare(self, samples: Iterable[tuple[Tensor, Tensor]]) -> None:
+        """The batch statistics become the mean of the samples', as in the authors' transfer."""
+        momenta = {norm: norm.momentum for norm in self.modules() if isinstance(norm, nn.BatchNorm2d)}
+        self.train()
+        for count, (images, behavior) in enumerate(samples, start=1):
+            for norm in momenta:
+                norm.momentum = 1 / count
+            self(images, behavior)
+        for norm, momentum in momenta.items():
+            norm.momentum = momentum
+        self.eval()
 
+    def penalty(self) -> Tensor | float:
+        """The squared Laplacian of the first filters over their squared norm, while they learn."""
+        if not self.first.weight.requires_grad:
+            return 0.0
+        filters = self.first.weight.flatten(0, 1)[:, None]
+        return F.conv2d(filters, self.laplacian, padding=1).square().sum() / filters.square().sum()
 
-def blur(maps: Tensor, width: float, gain: float = 1.0) -> Tensor:
-    """A Gaussian average of `width` pixels over what lies inside the maps. Two matrix products do it at any width."""
-
-    def averaging(size: int) -> Tensor:
-        places = torch.arange(size, device=maps.device)
-        return (-(((places[:, None] - places) / width) ** 2) / 2).softmax(dim=1).to(maps.dtype)
-
-    batch, channels, height, columns = maps.shape
-    down = (gain * averaging(height)).expand(batch, -1, -1).bmm(maps.permute(0, 2, 3, 1).reshape(batch, height, -1))
-    across = averaging(columns).expand(batch * height, -1, -1).bmm(down.view(-1, columns, channels))
-    return across.view(batch, height, columns, channels).permute(0, 3, 1, 2)
+    def crop(self, images: Tensor, positions: Tensor) -> tuple[Tensor, Tensor] | None:
+        """A crop stays inside the image, so that it is padded wherever the image would be."""
+        shape, device = self.shape, images.device
+        if shape.stride > 1 or shape.padded or shape.pooling_width:
+            return None
+        reach = (shape.layers - 1) * (shape.later_size // 2)  # cells of the first maps that the last see to each side
+        whole = torch.tensor(images.shape[:1:-1], device=device) - shape.first_size + 1  # the maps' width and height
+        kept, cells = whole.clamp(max=2 * reach + 2), (positions.clamp(-1, 1) + 1) / 2 * (whole - 1)
+        starts = (cells.long() - reach).clamp(min=0).minimum(whole - kept)
+        width, height = (kept + shape.first_size - 1).tolist()
+        rows = starts[..., 1] + torch.arange(height, device=device)
+        columns = starts[..., 0] + torch.arange(width, device=device)
+        crops = images.take_along_dim(rows[:, None, :, None], 2).take_along_dim(columns[:, None, None], 3)
+        return crops, 2 * (cells - starts) / (kept - 1).clamp(min=1) - 1

@@ -1,15 +1,15 @@
 """The early layers of ImageNet networks, as cores. Tensors are named as in timm and torchvision."""
 
 import math
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Iterator, Sequence
+from typing import Literal, Self
 
 import torch
-import torch.nn.functional as F
-from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
 
-from respona.images.models.separable import blur, with_channels
+from respona.images.fused.bridge import laid_out
+from respona.images.models.core import Core, CoreShape
+from respona.images.models.maps import blur, resize, with_channels
 
 # Each layer's channels and stride.
 LAYERS: dict[str, dict[str, tuple[int, int]]] = {
@@ -21,13 +21,14 @@ LAYERS: dict[str, dict[str, tuple[int, int]]] = {
     "resnet18": {f"layer{stage}.{at}": (32 << stage, 2 << stage) for stage in range(1, 5) for at in range(2)},
 }
 SIDES_DIVIDE_BY = {"vgg16": 8, "resnet18": 16}
+CITED = {"vgg16": "VGG16 (Simonyan and Zisserman, 2015)", "resnet18": "ResNet-18 (He and others, 2016)"}
 USUAL_FEATURES = 64  # the maps' summed variance is that of so many standardised ones, which the recipes expect
 
 
-class TrunkShape(BaseModel):
-    """All that is needed to build a trunk again. It is stored in run.json."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
+class TrunkShape(CoreShape):
+    usual_readout = "factorized"
+    usual_pixels = 160**2
+    needs_few_epochs = True
 
     kind: Literal["vgg16", "resnet18"]
     layer: str
@@ -38,21 +39,20 @@ class TrunkShape(BaseModel):
     def features(self) -> int:
         return LAYERS[self.kind][self.layer][0]
 
-    @property
-    def behavior_channels(self) -> int:
-        return 0
-
     def resized(self, height: int, width: int) -> list[int]:
         step = SIDES_DIVIDE_BY[self.kind]
         return [step * max(1, round(side * self.size / (height * width) ** 0.5 / step)) for side in (height, width)]
 
     def grid(self, height: int, width: int) -> tuple[Tensor, Tensor]:
-        """The pixel at the centre of each row of the maps, and of each column."""
         cells = [math.ceil(side / LAYERS[self.kind][self.layer][1]) for side in self.resized(height, width)]
         rows, columns = (
             (torch.arange(n) + 0.5) * side / n - 0.5 for n, side in zip(cells, (height, width), strict=True)
         )
         return rows, columns
+
+    def describe(self, members: Sequence[Self]) -> str:
+        layers = " and ".join(dict.fromkeys(f"{shape.layer} ({shape.size} pixels)" for shape in members))
+        return f"{CITED[self.kind]}, trained on ImageNet and read at {layers}"
 
     def build(self) -> "Trunk":
         return Trunk(self)
@@ -71,9 +71,10 @@ class ResidualBlock(nn.Module):
         return (self.bn2(self.conv2(self.bn1(self.conv1(maps)).relu())) + self.downsample(maps)).relu()
 
 
-class Trunk(nn.Module):
-    """From standardised images to one layer's maps, standardised in turn and channels-last."""
+class Trunk(Core):
+    """From standardised images to one layer's maps, which are standardised in turn."""
 
+    shape: TrunkShape
     mean: Tensor
     scale: Tensor
 
@@ -112,10 +113,13 @@ class Trunk(nn.Module):
         """ImageNet's batch statistics are part of the features."""
         return super().train(False)
 
+    @property
+    def first_filters(self) -> Tensor:
+        return next(self.parameters())
+
     def layers(self, images: Tensor) -> Iterator[tuple[str, Tensor]]:
         """Each layer's own maps, up to the chosen one."""
-        maps = F.interpolate(images, self.shape.resized(*images.shape[2:]), mode="bilinear", antialias=True)
-        maps = with_channels(maps, 3).contiguous(memory_format=torch.channels_last)
+        maps = laid_out(with_channels(resize(images, *self.shape.resized(*images.shape[2:])), 3))
         for name, step in self.steps.items():
             for module in step:
                 maps = module(maps)

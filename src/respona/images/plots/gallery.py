@@ -2,19 +2,24 @@
 
 from collections.abc import Iterator
 from importlib.metadata import version
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from respona.images.experiments.mei_record import MeiResult, viewable
+from respona.errors import UserError
+from respona.images.experiments.mei_record import FAMILY, MeiRecord, as_bytes
+from respona.io import arrays, storage
 from respona.page.html import Page, Picture, Section
 from respona.page.references import cited_in
 from respona.status import OK
 
+GALLERY_VALUES = 2_000_000
 _CAPTIONS = {"mei": "Most exciting", "lei": "Least exciting", "gabor": "Best Gabor", "mask": "Receptive field"}
 
 
-def gallery(result: MeiResult) -> str:
-    table, pictures = result.table, result.gallery()
+def gallery(result: MeiRecord) -> str:
+    table, pictures = result.table, pictures_of(result)
     caption = "As the PNGs show them." + f" These are the first {len(pictures):,}." * (
         len(pictures) < len(result.found)
     )
@@ -40,12 +45,46 @@ def gallery(result: MeiResult) -> str:
     ).render()
 
 
-def _details(result: MeiResult) -> Iterator[Section]:
-    for row, own in enumerate(result.table.to_dict("records")):
-        if own["status"] != OK:
-            yield Section(f"Neuron {own['neuron']}", f"It has no image: {own['status']}.")
+def pictures_of(result: MeiRecord) -> list[Picture]:
+    return list(_by_neuron(result.meis, result.found, result.table["neuron"].tolist(), result.monitor).values())
+
+
+def stored_meis(run: Path, given: str | Path | None) -> dict[tuple[str, int], Picture]:
+    """For the run's report, by scan and neuron: from the given folder, or from those inside the run made from it."""
+    pictures, model = dict[tuple[str, int], Picture](), storage.file_hash(run / storage.MODEL)
+    for folder in [Path(given)] if given else sorted(file.parent for file in run.glob("*/meis.npy")):
+        manifest = storage.read_manifest(folder)
+        if manifest.get("family") != FAMILY or model not in [made["sha256"] for made in manifest["inputs"]["runs"]]:
+            if given:
+                raise UserError(f"{folder} holds no most exciting inputs of {run}. Give the --out of its `images mei`.")
             continue
-        rates = {name.removesuffix("_activation"): value for name, value in own.items()} | {"mei": own["activation"]}
+        meis = arrays.load_array(folder / "meis.npy")
+        found = _by_neuron(meis, manifest["found"], manifest["neurons"], manifest["black_and_white"])
+        pictures |= {(manifest["scan"], neuron): picture for neuron, picture in found.items()}
+    return pictures
+
+
+def _by_neuron(meis: np.ndarray, rows: Any, neurons: list[int], monitor: tuple[float, float]) -> dict[int, Picture]:
+    """As many of these rows as a page has room for."""
+    return {
+        neurons[row]: Picture.of(viewable(as_bytes(meis[row], monitor)), f"Neuron {neurons[row]}")
+        for row in rows[: max(1, GALLERY_VALUES // meis[0].size)]
+    }
+
+
+def viewable(picture: np.ndarray) -> np.ndarray:
+    """Colour last, or the channels side by side."""
+    return picture.transpose(1, 2, 0) if len(picture) == 3 else np.hstack(list(picture))
+
+
+def _details(result: MeiRecord) -> Iterator[Section]:
+    for row, neuron in enumerate(result.table.to_dict("records")):
+        if neuron["status"] != OK:
+            yield Section(f"Neuron {neuron['neuron']}", f"It has no image: {neuron['status']}.")
+            continue
+        rates = {name.removesuffix("_activation"): value for name, value in neuron.items()} | {
+            "mei": neuron["activation"]
+        }
         rates["natural-1"] = rates.get("natural", np.nan)
         shown = result.pictures(row)
         captions = {name: _CAPTIONS.get(name, name.replace("natural-", "Natural image ")) for name in shown}
@@ -53,4 +92,4 @@ def _details(result: MeiResult) -> Iterator[Section]:
             Picture.of(viewable(pixels), captions[name] + (f": {rates[name]:.3g}" if name in rates else ""))
             for name, pixels in shown.items()
         ]
-        yield Section(f"Neuron {own['neuron']}", "With the model's response to each.", pictures=pictures)
+        yield Section(f"Neuron {neuron['neuron']}", "With the model's response to each.", pictures=pictures)

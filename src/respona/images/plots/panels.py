@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from respona.images.models.separable import Core
-from respona.images.result import ImageResult, ScanResult
+from respona.images.results.fit import FitRecord
+from respona.images.results.scan import ScanRecord
 from respona.page.panels import BLACK, BLUE, GREY, ORANGE, Mark, Panel, evenly, histogram
 
 MOST_DOTS, MOST_IMAGES, MOST_FILTERS = 2000, 150, 64
@@ -14,7 +14,7 @@ TRUSTED_SNR = 0.1  # for r2_ER, at 100 images of 10 repeats (Pospisil and Bair, 
 NO_TEST = "No test responses to score"
 
 
-def training(result: ImageResult) -> list[Panel]:
+def training(result: FitRecord) -> list[Panel]:
     """An imported network has none."""
     history, kinds = result.history, {scan.network.architecture.rectified for scan in result.scans}
     if not len(history):
@@ -26,7 +26,7 @@ def training(result: ImageResult) -> list[Panel]:
     ticks = [(epoch, str(epoch)) for epoch in epochs.tolist()] if len(epochs) < 8 else None
     validation = [
         Mark("line", epochs, history["validation_correlation"].to_numpy(), name="after each epoch"),
-        Mark("dots", epochs[-1:], np.array([result.training["validation_correlation"]]), ORANGE, 6, name="final model"),
+        Mark("dots", epochs[-1:], np.array([result.training.validation_correlation]), ORANGE, 6, name="final model"),
     ]
     return [
         Panel(
@@ -76,7 +76,7 @@ def scores(neurons: pd.DataFrame) -> Panel:
 
 def signal_to_noise(neurons: pd.DataFrame) -> Panel:
     if neurons["snr"].isna().all():
-        return Panel("Signal to noise", message="Needs repeated test images")
+        return Panel("Signal to noise", message="Needs more repeated test images")
     edges, kinds = np.linspace(-2.5, 1.5, 33), (("snr", "plain", BLUE), ("snr_anscombe", "Anscombe", ORANGE))
     marks = [
         histogram(np.log10(neurons[column].to_numpy().clip(min=1e-9)), edges, colour=colour, name=name)
@@ -89,7 +89,7 @@ def signal_to_noise(neurons: pd.DataFrame) -> Panel:
     return Panel("Signal to noise", f"SNR (the line is {TRUSTED_SNR:g})", "Neurons", [*marks, threshold], x_ticks=ticks)
 
 
-def positions(scan: ScanResult, neurons: pd.DataFrame) -> Panel:
+def positions(scan: ScanRecord, neurons: pd.DataFrame) -> Panel:
     _, height, width = scan.network.architecture.image_shape
     placed = neurons.assign(x=(neurons["x"] + 1) / 2 * (width - 1), y=(neurons["y"] + 1) / 2 * (height - 1))
     scored = ("correlation", "Test correlation") if neurons["correlation"].notna().any() else ()
@@ -99,7 +99,7 @@ def positions(scan: ScanResult, neurons: pd.DataFrame) -> Panel:
     )
 
 
-def retinotopy(scan: ScanResult, neurons: pd.DataFrame) -> list[Panel]:
+def retinotopy(scan: ScanRecord, neurons: pd.DataFrame) -> list[Panel]:
     """`neurons` are in the scan's own order."""
     if not len(scan.cortex):
         return []
@@ -118,12 +118,12 @@ def retinotopy(scan: ScanResult, neurons: pd.DataFrame) -> list[Panel]:
     ]
 
 
-def predictions(scan: ScanResult, neurons: np.ndarray) -> Iterator[Panel]:
+def predictions(scan: ScanRecord, neurons: np.ndarray) -> Iterator[Panel]:
     """For each neuron, its mean response to each test image against the model's."""
     title, shown = "Predicted and observed", evenly(len(np.unique(scan.test_images)), MOST_IMAGES)
     predicted, observed = (
-        pd.DataFrame(own).groupby(scan.test_images).mean().to_numpy()[shown].T
-        for own in (scan.test_predictions, scan.test_responses)
+        pd.DataFrame(values).groupby(scan.test_images).mean().to_numpy()[shown].T
+        for values in (scan.test_predictions, scan.test_responses)
     )
     fitted = scan.fitted
     for neuron in neurons:
@@ -140,11 +140,9 @@ def predictions(scan: ScanResult, neurons: np.ndarray) -> Iterator[Panel]:
         )
 
 
-def first_filters(scan: ScanResult) -> np.ndarray:
+def first_filters(scan: ScanRecord) -> np.ndarray:
     """The first member's, side by side, as (height, width[, 3]) bytes. Each is scaled to its own largest weight."""
-    core = scan.network.members[0][0]
-    weights = core.first.weight[:, : core.shape.image_channels] if isinstance(core, Core) else next(core.parameters())
-    filters = weights[:MOST_FILTERS].detach().cpu().numpy()
+    filters = scan.network.members[0][0].first_filters[:MOST_FILTERS].detach().cpu().numpy()
     filters = filters if filters.shape[1] == 3 else filters.mean(axis=1, keepdims=True)
     scaled = 128 + 127 * filters / np.abs(filters).max(axis=(1, 2, 3), keepdims=True).clip(min=1e-30)
     tiles = np.pad(scaled, ((0, -len(scaled) % 16), (0, 0), (0, 1), (0, 1)), constant_values=255).transpose(0, 2, 3, 1)

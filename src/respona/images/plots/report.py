@@ -6,9 +6,8 @@ from importlib.metadata import version
 import numpy as np
 import pandas as pd
 
-from respona.images.models.separable import CoreShape
 from respona.images.plots import panels
-from respona.images.result import ImageResult
+from respona.images.results.fit import FitRecord
 from respona.page.html import Page, Picture, Section
 from respona.page.references import cited_in
 from respona.settings import Progress, no_progress
@@ -21,16 +20,15 @@ _RECIPES = {
     "lurz": "the schedule and penalties of Lurz and others, 2021",
     "sensorium": "the schedule and penalties of the Sensorium baseline (Willeke and others, 2022)",
 }
-_TRUNKS = {"vgg16": "VGG16 (Simonyan and Zisserman, 2015)", "resnet18": "ResNet-18 (He and others, 2016)"}
 
 
-def report(result: ImageResult, progress: Progress = no_progress, meis: Meis | None = None) -> str:
+def report(result: FitRecord, progress: Progress = no_progress, meis: Meis | None = None) -> str:
     table = _ranked(result)
     found = _sections(result, table)
     if meis:
         caption = "The image that most excites each model neuron, at a fixed contrast."
         found.append(Section("Most exciting inputs", caption, pictures=list(meis.values())[:MOST_MEIS]))
-    ran_on = {name: result.training[name] for name in ("device", "precision") if name in result.training}
+    ran_on = {"device": result.training.device, "precision": result.training.precision}
     return Page(
         title="Responses to images",
         summary=[result.summary],
@@ -41,20 +39,20 @@ def report(result: ImageResult, progress: Progress = no_progress, meis: Meis | N
         no_detail="The page has no room to draw this neuron. In Python, respona.load(RUN).plot_neuron(neuron) does.",
         methods=(text := methods(result)),
         references=cited_in(text),
-        settings=(result.settings.model_dump() if result.settings else {}) | ran_on,
+        settings=result.settings.model_dump() | ran_on if result.settings else {},
         dropped=result.dropped,
     ).render()
 
 
-def _ranked(result: ImageResult) -> pd.DataFrame:
+def _ranked(result: FitRecord) -> pd.DataFrame:
     return result.neurons.sort_values("correlation", ascending=False, kind="stable", ignore_index=True)
 
 
-def sections(result: ImageResult) -> list[Section]:
+def sections(result: FitRecord) -> list[Section]:
     return _sections(result, _ranked(result))
 
 
-def _sections(result: ImageResult, table: pd.DataFrame) -> list[Section]:
+def _sections(result: FitRecord, table: pd.DataFrame) -> list[Section]:
     found = []
     if curves := panels.training(result):
         caption = "Test responses are used only for these scores. Choose a dot to see its neuron."
@@ -64,17 +62,17 @@ def _sections(result: ImageResult, table: pd.DataFrame) -> list[Section]:
         caption = "The final model is the best state on validation, after any last refit of the readouts."
         found.append(Section("Training", caption, curves))
     for scan in result.scans:
-        own = table[table["scan"] == scan.name].sort_values("neuron")
+        neurons = table[table["scan"] == scan.name].sort_values("neuron")
         title, mapped = f" of {scan.name}" * (len(result.scans) > 1), bool(len(scan.cortex))
         caption = "Where each neuron reads the image." + " A cortex map makes these vary smoothly." * mapped
         found.append(
-            Section(f"Positions{title}", caption, [panels.positions(scan, own), *panels.retinotopy(scan, own)])
+            Section(f"Positions{title}", caption, [panels.positions(scan, neurons), *panels.retinotopy(scan, neurons)])
         )
     filters = Picture.of(panels.first_filters(result.scans[0]), "Each is scaled to its own largest weight.")
     return [*found, Section("First-layer filters", pictures=[filters])]
 
 
-def _details(result: ImageResult, table: pd.DataFrame, meis: Meis, progress: Progress) -> Iterator[Section]:
+def _details(result: FitRecord, table: pd.DataFrame, meis: Meis, progress: Progress) -> Iterator[Section]:
     drawn = {
         scan.name: panels.predictions(scan, table["neuron"][table["scan"] == scan.name].to_numpy())
         for scan in result.scans
@@ -93,18 +91,13 @@ def _details(result: ImageResult, table: pd.DataFrame, meis: Meis, progress: Pro
         )
 
 
-def methods(result: ImageResult) -> str:
+def methods(result: FitRecord) -> str:
     settings, network = result.settings, result.scans[0].network
     shape, members = network.architecture, len(network.members)
     if settings is None:
         papers = "Lurz and others, 2021; Willeke and others, 2022"
         return f"A published network ({papers}) was run with Respona {version('respona')}."
-    if isinstance(shape.core, CoreShape):
-        core = f"a convolutional core of {shape.core.layers} layers and {shape.core.channels} channels"
-        core += f", taken from {settings.core}" * bool(settings.core)
-    else:
-        layers = " and ".join(dict.fromkeys(getattr(own.shape, "layer", "") for own, _ in network.members))
-        core = f"{_TRUNKS[shape.core.kind]}, trained on ImageNet and read at {layers}"
+    core = shape.core.describe([core.shape for core, _ in network.members])
     losses = " or ".join(
         sorted({"Poisson" if scan.network.architecture.rectified else "Gaussian" for scan in result.scans})
     )
@@ -116,7 +109,7 @@ def methods(result: ImageResult) -> str:
         f"Responses were predicted from images of {shape.image_shape[1]} x {shape.image_shape[2]} pixels by {core}, "
         f"with Respona {version('respona')}.": True,
         f"Squares of {shape.shrink} pixels a side were averaged first.": shape.shrink > 1,
-        f"The core was {'fine-tuned' if settings.fine_tune else 'frozen'}.": settings.core,
+        f"The core, from {settings.core}, was {'fine-tuned' if settings.fine_tune else 'frozen'}.": settings.core,
         f"All {len(result.scans)} scans shared the core.": len(result.scans) > 1,
         f"Each neuron weighed its channels {place} (Lurz and others, 2021).": True,
         "Behaviour was an input.": shape.behavior,

@@ -15,9 +15,11 @@ from torch import Tensor
 
 from respona.errors import UserError, listed
 from respona.images.models.architecture import Architecture
-from respona.images.models.network import Network, Scales
-from respona.images.models.readouts import Readout, cell_positions
-from respona.images.models.separable import Core, CoreShape
+from respona.images.models.maps import cell_positions
+from respona.images.models.network import Network
+from respona.images.models.readouts import GaussianReadout
+from respona.images.models.scales import Scales
+from respona.images.models.separable import SeparableCore, SeparableShape
 from respona.io.storage import under
 
 Weights = dict[str, Tensor]
@@ -74,7 +76,7 @@ def of_kind(what: str) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class PublishedCore:
-    core: Core  # takes standardised inputs, like every core
+    core: SeparableCore  # takes standardised inputs, like every core
     means: Tensor  # of what its authors fed to each input channel
     deviations: Tensor
 
@@ -85,27 +87,30 @@ class PublishedCore:
 
 def read_core(weights: Weights, linear: bool) -> PublishedCore:
     """Cores are unpadded, and only their last layer is read, as in both papers."""
-    own = {}
+    named = {}
     for name, tensor in (under("core.", weights) or weights).items():
         for theirs, ours in _CORE_NAMES.items():
             name = re.sub(theirs, ours, name)
         if "regularizer" not in name:
-            own[re.sub(r"features\.layer(\d+)", lambda layer: f"layers.{int(layer[1]) - 1}", name)] = tensor
+            named[re.sub(r"features\.layer(\d+)", lambda layer: f"layers.{int(layer[1]) - 1}", name)] = tensor
     with of_kind("a depth-separable Lurz or Sensorium core"):
-        (channels, inputs, size, _), later = own["first.weight"].shape, [n for n in own if n.endswith("spatial.weight")]
+        (channels, inputs, size, _), later = (
+            named["first.weight"].shape,
+            [n for n in named if n.endswith("spatial.weight")],
+        )
         behavior = BEHAVIOR_CHANNELS * (inputs > BEHAVIOR_CHANNELS)
-        core = Core(
-            CoreShape(
+        core = SeparableCore(
+            SeparableShape(
                 image_channels=inputs - behavior,
                 behavior_channels=behavior,
                 channels=channels,
                 layers=len(later) + 1,
                 first_size=size,
-                later_size=own[later[0]].shape[-1] if later else 1,
+                later_size=named[later[0]].shape[-1] if later else 1,
                 linear=linear,
             )
         )
-        core.load_state_dict(own)
+        core.load_state_dict(named)
     core.eval().requires_grad_(False)
     means, deviations = _input_scale(core)
     assert core.first_norm.running_mean is not None
@@ -114,7 +119,7 @@ def read_core(weights: Weights, linear: bool) -> PublishedCore:
     return PublishedCore(core, means, deviations)
 
 
-def _input_scale(core: Core) -> tuple[Tensor, Tensor]:
+def _input_scale(core: SeparableCore) -> tuple[Tensor, Tensor]:
     """The first batch norm saw each filter's output. Its mean gives the inputs' own, and its variance their spread.
 
     Pixels are taken to correlate as exp(-distance / length), at the length that fits best. Behaviour came in its
@@ -149,10 +154,10 @@ def read_networks(weights: Weights, published: PublishedCore, size: tuple[int, i
         }
 
 
-def _network(own: Weights, shifter: Weights, published: PublishedCore, size: tuple[int, int]) -> Network:
-    shape, features = published.core.shape, own["_features"][0, :, 0].T
-    if "feature_sharing_index" in own:
-        features = features[own["feature_sharing_index"]] * own["scales"].view(-1, 1)
+def _network(named: Weights, shifter: Weights, published: PublishedCore, size: tuple[int, int]) -> Network:
+    shape, features = published.core.shape, named["_features"][0, :, 0].T
+    if "feature_sharing_index" in named:
+        features = features[named["feature_sharing_index"]] * named["scales"].view(-1, 1)
     architecture = Architecture(
         image_shape=(shape.image_channels, *size),
         shrink=1,
@@ -162,8 +167,8 @@ def _network(own: Weights, shifter: Weights, published: PublishedCore, size: tup
         shifter=bool(shifter),
         resizes="as Sensorium",
     )
-    readout, scales = Readout(architecture), Scales.of(architecture)
-    tensors = {"places": _positions(own).clamp(-1, 1), "weights": features, "bias": own["bias"]}
+    readout, scales = GaussianReadout(architecture), Scales.of(architecture)
+    tensors = {"places": _positions(named).clamp(-1, 1), "weights": features, "bias": named["bias"]}
     readout.load_state_dict(tensors | {f"shifter.{name}": tensor for name, tensor in shifter.items()})
     pixels, behavior = slice(shape.image_channels), published.means[shape.image_channels :]
     scales.pixel_mean[:, 0, 0], scales.pixel_sd[:, 0, 0] = published.means[pixels], published.deviations[pixels]
@@ -172,12 +177,14 @@ def _network(own: Weights, shifter: Weights, published: PublishedCore, size: tup
     return Network(scales, [published.core], [readout]).eval().requires_grad_(False)
 
 
-def _positions(own: Weights) -> Tensor:
+def _positions(named: Weights) -> Tensor:
     """An affine map stands alone. One with hidden layers has ELUs between them, and ends in a tanh."""
-    if "source_grid" not in own:
-        return own["_mu"].view(-1, 2)
-    positions, layers = own["source_grid"], len(under("mu_transform.", own)) // 2
+    if "source_grid" not in named:
+        return named["_mu"].view(-1, 2)
+    positions, layers = named["source_grid"], len(under("mu_transform.", named)) // 2
     for layer in range(layers):
-        positions = F.linear(positions, own[f"mu_transform.{2 * layer}.weight"], own[f"mu_transform.{2 * layer}.bias"])
+        positions = F.linear(
+            positions, named[f"mu_transform.{2 * layer}.weight"], named[f"mu_transform.{2 * layer}.bias"]
+        )
         positions = F.elu(positions) if layer < layers - 1 else positions
     return positions.tanh() if layers > 1 else positions

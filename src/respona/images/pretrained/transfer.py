@@ -1,17 +1,19 @@
 """What --core names, read before any scan is."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
+from respona.compute.torch_state import own_random_numbers, usual_modes
 from respona.errors import UserError, about, listed
 from respona.images.data.split import NO_IMAGES
-from respona.images.models.architecture import AnyCore
+from respona.images.models.core import Core
 from respona.images.models.trunks import LAYERS, Trunk, TrunkShape
 from respona.images.pretrained import checkpoints
-from respona.images.results.stored import from_stored
+from respona.images.results.fit import FitRecord
 from respona.images.settings import ImageSettings
 from respona.io import storage
 
@@ -22,8 +24,8 @@ _TELLTALES = {"vgg16": "features.28.weight", "resnet18": "layer4.1.conv2.weight"
 @dataclass(frozen=True)
 class Source:
     name: str
-    cores: list[AnyCore]  # one for each member of an ensemble
-    undecided: bool = False  # a whole trunk, whose layer and size are yet to be chosen
+    cores: list[Core]  # one for each member of an ensemble
+    whole_trunk: Trunk | None = None  # the one core, if its layer and size are yet to be chosen
     seen_fingerprints: np.ndarray = field(default_factory=NO_IMAGES.copy)
     notes: tuple[str, ...] = ()
 
@@ -35,6 +37,8 @@ class Source:
         return digest.hexdigest()
 
 
+@usual_modes()
+@own_random_numbers()
 def read_source(settings: ImageSettings) -> Source | None:
     if settings.core is None:
         return None
@@ -73,7 +77,7 @@ def _own_run(path: Path, settings: ImageSettings) -> Source:
     if (stored := storage.read_run(path)).manifest.get("family") != "images":
         raise UserError("This is not an image run. Give the --out folder of `respona images fit`.")
     _refuse_idle(settings, "a run", "layer", "size", "linear")
-    result = from_stored(stored)
+    result = FitRecord.from_stored(stored)
     cores = result.scans[0].network.distinct_cores
     seen = np.unique(np.concatenate([scan.seen_fingerprints for scan in result.scans]))
     return Source(path.resolve().name, cores, seen_fingerprints=seen)
@@ -82,12 +86,14 @@ def _own_run(path: Path, settings: ImageSettings) -> Source:
 def _download(name: str) -> Path:
     from huggingface_hub import hf_hub_download
 
+    with suppress(FileNotFoundError):
+        return Path(hf_hub_download(HUB[name], "model.safetensors", local_files_only=True))
     try:
         return Path(hf_hub_download(HUB[name], "model.safetensors"))
-    except OSError as error:
+    except Exception as error:  # a proxy's refusal is an error of whichever HTTP library the hub's client uses
         raise UserError(
-            f"The weights could not be fetched from the Hugging Face hub ({type(error).__name__}). Connect to it, or "
-            f"copy model.safetensors of {HUB[name]} here and give that file as --core."
+            f"The weights could not be fetched from the Hugging Face hub ({type(error).__name__}). Check the "
+            f"connection and any proxy, or copy model.safetensors of {HUB[name]} here and give that file as --core."
         ) from None
 
 
@@ -100,4 +106,4 @@ def _trunk(name: str, kind: str, weights: checkpoints.Weights, settings: ImageSe
         if deeper := [key for key in weights if key.startswith(("features.30", "layer1.2", "layer1.0.conv3"))]:
             raise KeyError(f"{deeper[0]} belongs to a larger network")
         trunk.published.load_state_dict({key: weights[key] for key in trunk.published.state_dict() if key in weights})
-    return Source(name, [trunk.eval().requires_grad_(False)], undecided=True)
+    return Source(name, [trunk.eval().requires_grad_(False)], whole_trunk=trunk)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from respona.errors import UserError, listed
 from respona.images.data.scan import labels
-from respona.images.result import ScanResult
+from respona.images.results.scan import ScanRecord
 
 LABELS = ("tiers", "trial_ids", "image_ids", "neuron_ids")
 
@@ -22,7 +22,7 @@ def trials_of(stored: dict[str, np.ndarray], tier: str, count: int) -> np.ndarra
 
 
 def table(
-    result: ScanResult, predictions: np.ndarray, stored: dict[str, np.ndarray], trials: np.ndarray
+    result: ScanRecord, predictions: np.ndarray, stored: dict[str, np.ndarray], trials: np.ndarray
 ) -> pd.DataFrame:
     """A row for each trial. The competition scores responses in their standard deviations."""
     count = stored["tiers"].size

@@ -34,7 +34,7 @@ class FileRows:
 Rows = Tensor | FileRows
 
 
-class Shelf(ExitStack):
+class TrialStore(ExitStack):
     """Its files last until it is closed, and the system removes them even if the process is killed."""
 
     def __init__(self, device: torch.device, folder: Path | None = None, shared: Path | None = None) -> None:

@@ -8,23 +8,25 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from respona.images.models.architecture import AnyCore
+from respona.images.models.core import Core
 from respona.images.models.prediction import batch_size
 from respona.images.training.data import TrainingData
-from respona.images.training.disk_cache import FileRows, Rows, Shelf
+from respona.images.training.disk_cache import FileRows, Rows, TrialStore
 from respona.settings import Progress
 
 
 class Feed:
-    def __init__(self, data: TrainingData, core: AnyCore, precision: str) -> None:
+    """All that training knows of the stimuli. Another kind of stimulus overrides `__call__`."""
+
+    def __init__(self, data: TrainingData, core: Core, precision: str) -> None:
         self.data, self.core, self.precision = data, core, precision
         self.kept: Rows | None = None
 
     @property
     def on_disk(self) -> bool:
-        return any(isinstance(own, FileRows) for own in (self.data.responses, self.data.images, self.kept))
+        return any(isinstance(rows, FileRows) for rows in (self.data.responses, self.data.images, self.kept))
 
-    def freeze(self, shelf: Shelf, progress: Progress) -> None:
+    def freeze(self, store: TrialStore, progress: Progress) -> None:
         """Compute the maps once. They are kept in bfloat16, whose rounding is far below any neuron's noise."""
         count = len(self.data.shown)
 
@@ -34,7 +36,7 @@ class Feed:
                 yield maps.permute(0, 2, 3, 1).bfloat16()
 
         with torch.no_grad():
-            self.kept = shelf.keep(parts(), count) if shelf.shared is None else shelf.share(parts(), self._identity())
+            self.kept = store.keep(parts(), count) if store.shared is None else store.share(parts(), self._identity())
 
     def _identity(self) -> str:
         """Of all that sets the maps."""
@@ -48,20 +50,18 @@ class Feed:
         return digest.hexdigest()[:32]
 
     def __call__(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """The maps and the states."""
+        """The (rows, features, height, width) maps and the (rows, variables) states."""
         states = self.data.states[rows]
         if self.kept is not None:
             return self.kept[rows].permute(0, 3, 1, 2), states
         return self._maps(self.data.images[rows], states), states
 
-    def nudged(self, rows: Tensor, generator: torch.Generator | None) -> tuple[Tensor, Tensor, Tensor]:
-        """With each image moved by up to a pixel, and how far that is across the maps, as (rows, 1, 2) x and y."""
+    def moved(self, rows: Tensor, moves: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """With each image moved by (rows, 2) pixels in x and y. Adds how far that is across the maps, (rows, 1, 2)."""
         images, states = self.data.images[rows], self.data.states[rows]
         (height, width), device = images.shape[2:], images.device
-        moves = torch.randint(-1, 2, (len(rows), 2), generator=generator, device=device)
-        ys, xs = (
-            (torch.arange(n, device=device) - moves[:, at, None]).clamp(0, n - 1) for at, n in ((1, height), (0, width))
-        )
+        xs = (torch.arange(width, device=device) - moves[:, :1]).clamp(0, width - 1)
+        ys = (torch.arange(height, device=device) - moves[:, 1:]).clamp(0, height - 1)
         moved = images.take_along_dim(ys[:, None, :, None], 2).take_along_dim(xs[:, None, None], 3)
         down, across = self._spans
         return self._maps(moved, states), states, 2 * torch.stack([moves[:, :1] / across, moves[:, 1:] / down], dim=2)
@@ -73,7 +73,8 @@ class Feed:
         return [max(1, float(centres[-1] - centres[0])) for centres in self.core.shape.grid(*sides)]
 
     def _maps(self, images: Tensor, states: Tensor) -> Tensor:
-        with torch.autocast(states.device.type, torch.bfloat16, enabled=self.precision == "bfloat16"):
+        # Within any outer autocast, even a disabled one, a cache would keep the first step's weights.
+        with torch.autocast(states.device.type, torch.bfloat16, self.precision == "bfloat16", cache_enabled=False):
             return self.core(images, states[:, : self.data.behavior])
 
     def over(self, rows: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:

@@ -10,16 +10,19 @@ from scipy.sparse import coo_array, csgraph
 from torch import Tensor, nn
 
 from respona.images.models.readouts import Readout
+from respona.images.training.noise import Noise
 
 MLP_WIDTH = 30
 
 
 class Places(nn.Module, ABC):
+    """Where the neurons read: (neurons, 2) positions, or (neurons, rows, columns) masks."""
+
     @abstractmethod
     def mean(self) -> Tensor: ...
 
-    def draw(self, batch: int, generator: torch.Generator | None) -> Tensor:
-        """With the noise that trains them."""
+    def draw(self, batch: int, noise: Noise) -> Tensor:
+        """With the noise that trains them. Positions may have a first axis for the batch."""
         return self.mean()
 
     def cost(self, weights: Tensor) -> Tensor:
@@ -46,7 +49,10 @@ class CortexMap(nn.Module):
 
 
 class Tuning(nn.Module):
-    """The channel weights of some cells. Scans that have matched cells hold one of these together."""
+    """The (cells, features) weights: a fixed `start`, plus what is `common` to all, plus each cell's `own`.
+
+    Scans that have matched cells hold one of these together.
+    """
 
     start: Tensor
     recordings: Tensor  # how many neurons are this cell
@@ -60,6 +66,8 @@ class Tuning(nn.Module):
 
 
 class Head(nn.Module):
+    """One scan's readout, with what its places and weights are computed from."""
+
     cells: Tensor  # each neuron's row of the tuning
 
     def __init__(self, readout: Readout, places: Places, tuning: Tuning, cells: Tensor) -> None:
@@ -86,13 +94,14 @@ class Head(nn.Module):
 
     @torch.no_grad()
     def publish(self) -> None:
+        """Give the readout the posterior means."""
         self.readout.places.copy_(self.places.mean())
         self.readout.weights.copy_(self.weights())
 
 
 def tunings(names: Sequence[np.ndarray], features: int) -> list[tuple[Tuning, Tensor]]:
     """For each scan, its tuning and its neurons' rows. `names` name the cells, and are empty where not matched."""
-    scan_of = np.arange(len(names)).repeat([len(own) for own in names])
+    scan_of = np.arange(len(names)).repeat([len(of_scan) for of_scan in names])
     every = np.concatenate(names)
     cell_of = pd.factorize(np.where(every == "", -1 - np.arange(len(every)), pd.factorize(every)[0]))[0]
     holds = coo_array((np.ones(len(every)), (scan_of, cell_of)))

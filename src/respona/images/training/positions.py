@@ -3,8 +3,7 @@
 import torch
 from torch import Tensor
 
-from respona.images.models.readouts import cell_positions
-from respona.images.models.separable import blur
+from respona.images.models.maps import blur, cell_positions
 from respona.images.training.data import TrainingData, spread
 from respona.images.training.ridge import fit_ridge
 
@@ -26,7 +25,10 @@ def polynomial_terms(cortex: Tensor | None, neurons: int, degree: int | None = N
 
 
 def first_positions(data: TrainingData, terms: Tensor) -> tuple[Tensor, Tensor]:
-    """In the image: the cortex map, and the offsets from it, kept as far as two halves of the trials agree on them."""
+    """(neurons, 2) in the image: the places on the cortex map, and the places with each neuron's offset from it.
+
+    Offsets are kept as far as two halves of the trials agree on them.
+    """
     rows = data.train[:MOST_TRIALS]
     size, features = data.images[rows[:1]].shape[:1:-1], _local_features(data, rows)
     centred = (data.responses[rows].cpu() - data.mean_responses).nan_to_num_()
@@ -43,7 +45,8 @@ def first_positions(data: TrainingData, terms: Tensor) -> tuple[Tensor, Tensor]:
     reliability = 2 * agreement / (1 + agreement)  # Spearman and Brown's, for twice the trials
     offsets = reliability * off_the_map(whole)
     scatter = (offsets * torch.tensor(size) / 2).square().mean()
-    return whole - off_the_map(whole), offsets * (1 - TUNING_ERROR**2 / scatter).clamp(min=0)
+    mapped = whole - off_the_map(whole)
+    return mapped, mapped + offsets * (1 - TUNING_ERROR**2 / scatter).clamp(min=0)
 
 
 def field_width(data: TrainingData) -> float:

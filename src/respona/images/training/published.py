@@ -9,11 +9,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from respona.images.models.architecture import Architecture
-from respona.images.models.separable import Core, CoreShape
+from respona.images.models.core import Core, CoreShape, ReadoutKind
+from respona.images.models.separable import SeparableShape
 from respona.images.settings import ImageSettings
 from respona.images.training.data import TrainingData
 from respona.images.training.feed import Feed
 from respona.images.training.heads import CortexMap, Places
+from respona.images.training.noise import Noise
 from respona.images.training.recipe import IMPROVEMENT, Number, Recipe
 
 DECAY, PATIENCE, MAX_EPOCHS = 0.3, 5, 200
@@ -37,8 +39,8 @@ class SampledPositions(Places):
         self.free.data.clamp_(-1, 1)
         return self.map() + self.free
 
-    def draw(self, batch: int, generator: torch.Generator | None) -> Tensor:
-        normal = self.spread.new_empty(2, batch, len(self.free), 1).normal_(generator=generator)
+    def draw(self, batch: int, noise: Noise) -> Tensor:
+        normal = noise.normal(2, batch, len(self.free), 1)
         return torch.addcmul(torch.addcmul(self.mean(), normal[0], self.spread[0]), normal[1], self.spread[1])
 
     def cost(self, weights: Tensor) -> Tensor:
@@ -59,15 +61,14 @@ class NormalisedMasks(Places):
 
 
 class LurzRecipe(Recipe):
-    core_shape = CoreShape(channels=64, layers=4, first_size=15, later_size=13)
+    core_shape = SeparableShape(channels=64, layers=4, first_size=15, later_size=13)
     batch_size: ClassVar[int] = 64
     learning_rate, plateaus = 0.005, 3
     laplace_weight, l1_weight = 1.0, 2.439
     cortex_map, position_range, spread_range = "affine", 0.55, 0.4
 
-    def __init__(self, settings: ImageSettings, feeds: Sequence[Feed], readout: str) -> None:
+    def __init__(self, settings: ImageSettings, feeds: Sequence[Feed], readout: ReadoutKind) -> None:
         super().__init__(settings, feeds, readout)
-        self.register_buffer("laplacian", torch.tensor([[[[0.0, -1, 0], [-1, 4, -1], [0, -1, 0]]]]))
         self.epochs = settings.epochs or MAX_EPOCHS
         usual = self.l1_weight if readout == "gaussian" else FACTORIZED_PENALTY
         self.penalty = usual if settings.penalty is None else settings.penalty
@@ -81,7 +82,7 @@ class LurzRecipe(Recipe):
 
     @classmethod
     def new_core(cls, shape: CoreShape) -> Core:
-        for module in (core := Core(shape)).modules():
+        for module in (core := shape.build()).modules():
             if isinstance(module, nn.Conv2d):
                 nn.init.xavier_normal_(module.weight)
             elif isinstance(module, nn.BatchNorm2d):
@@ -113,12 +114,7 @@ class LurzRecipe(Recipe):
     def objective(self, scan: int, losses: Tensor, weights: Tensor, prior_weight: Number) -> Tensor:
         head = self.heads[scan]
         penalties = prior_weight * head.places.cost(weights * head.shares[:, None] if head.shares_cells else weights)
-        if isinstance(self.core, Core) and self.core.first.weight.requires_grad:
-            filters = self.core.first.weight.flatten(0, 1)[:, None]
-            roughness = (
-                F.conv2d(filters, self.get_buffer("laplacian"), padding=1).square().sum() / filters.square().sum()
-            )
-            penalties = penalties + self.laplace_weight * roughness
+        penalties = penalties + self.laplace_weight * self.core.penalty()
         return (len(self.feeds[scan].data.train) / len(losses)) ** 0.5 * losses.sum() + penalties
 
     def after_epoch(self, scores: Sequence[float]) -> Literal["go on", "restore the best", "stop"]:
@@ -127,7 +123,7 @@ class LurzRecipe(Recipe):
 
 
 class SensoriumRecipe(LurzRecipe):
-    core_shape = CoreShape(channels=64, layers=4, first_size=9, later_size=7)
+    core_shape = SeparableShape(channels=64, layers=4, first_size=9, later_size=7)
     batch_size = 128
     learning_rate, plateaus = 0.009, 4
     laplace_weight, l1_weight = 6.3831, 0.0076

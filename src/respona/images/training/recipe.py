@@ -8,15 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from respona.errors import UserError
-from respona.images.models.architecture import AnyCore, Architecture
-from respona.images.models.readouts import Readout
-from respona.images.models.separable import Core, CoreShape
-from respona.images.models.trunks import TrunkShape
+from respona.images.models.architecture import Architecture
+from respona.images.models.core import Core, CoreShape, ReadoutKind
+from respona.images.models.readouts import build_readout
 from respona.images.settings import ImageSettings
 from respona.images.training.data import TrainingData
 from respona.images.training.feed import Feed
 from respona.images.training.heads import Head, Places, tunings
+from respona.images.training.noise import Noise
 
 IMPROVEMENT = 1e-6  # in validation correlation
 FINE_TUNING_RATE = 0.01  # of each tensor's own size
@@ -32,11 +31,10 @@ class Recipe(nn.Module, ABC):
     has_small_steps = False  # too small to keep several cores busy
     epochs: int
 
-    def __init__(self, settings: ImageSettings, feeds: Sequence[Feed], readout: str) -> None:
+    def __init__(self, settings: ImageSettings, feeds: Sequence[Feed], readout: ReadoutKind) -> None:
         super().__init__()
         self.settings, self.feeds, self.core = settings, feeds, feeds[0].core
-        # Its own on the CPU, where members may train at once. A CUDA graph follows only the default one.
-        self.generator = torch.Generator() if feeds[0].data.states.is_cpu else None
+        self.noise = Noise(feeds[0].data.states.device)
         self.trials = sum(len(feed.data.train) for feed in feeds)
         scans = [feed.data for feed in feeds]
         apart = settings.feature_sharing == "off" or len(scans) == 1
@@ -45,8 +43,8 @@ class Recipe(nn.Module, ABC):
         ]
         self.heads = []
         for data, (tuning, cells) in zip(scans, tunings(names, self.core.shape.features), strict=True):
-            own = Readout(architecture_of(data, self.core, readout, settings))
-            self.heads.append(Head(own, self.make_places(data, own.architecture), tuning, cells))
+            architecture = data.architecture(self.core.shape, readout)
+            self.heads.append(Head(build_readout(architecture), self.make_places(data, architecture), tuning, cells))
         self.head_modules = nn.ModuleList(self.heads)
 
     @classmethod
@@ -56,7 +54,7 @@ class Recipe(nn.Module, ABC):
 
     @classmethod
     def new_core(cls, shape: CoreShape) -> Core:
-        return Core(shape)
+        return shape.build()
 
     @classmethod
     def members(cls, scans: Sequence[TrainingData]) -> int:
@@ -71,7 +69,7 @@ class Recipe(nn.Module, ABC):
         """One epoch's steps: a scan and some of its rows. The scans take turns, each at its own pace."""
         steps = []
         for scan, feed in enumerate(self.feeds):
-            rows = feed.data.train[torch.randperm(len(feed.data.train), generator=self.generator)]
+            rows = feed.data.train[torch.randperm(len(feed.data.train), generator=self.noise.generator)]
             parts = self.cut(rows if feed.on_disk else rows.to(feed.data.states.device))
             steps += [((at + 0.5) / len(parts), scan, rows) for at, rows in enumerate(parts)]
         return [step[1:] for step in sorted(steps, key=lambda step: step[:2])]
@@ -86,9 +84,9 @@ class Recipe(nn.Module, ABC):
         return tuned + self.own_groups([*self.head_modules.parameters()])
 
     def rates(self, scan: int, rows: Tensor, weights: Tensor) -> Tensor:
-        """As training draws them."""
+        """(rows, neurons), as training draws them."""
         head = self.heads[scan]
-        return head.readout(*self.feeds[scan](rows), head.places.draw(len(rows), self.generator), weights)
+        return head.readout(*self.feeds[scan](rows), head.places.draw(len(rows), self.noise), weights)
 
     @abstractmethod
     def make_places(self, data: TrainingData, architecture: Architecture) -> Places: ...
@@ -120,30 +118,6 @@ class Recipe(nn.Module, ABC):
 
     def polish(self) -> None:
         """A last improvement of the readouts, which is kept only if it validates."""
-
-
-def architecture_of(data: TrainingData, core: AnyCore, readout: Any, settings: ImageSettings) -> Architecture:
-    architecture = Architecture(
-        image_shape=data.image_shape,
-        shrink=data.shrink,
-        core=core.shape,
-        neurons=len(data.statuses),
-        readout=readout,
-        behavior=data.behavior,
-        shifter=data.has_pupil,
-        rectified=data.rectified,
-        resizes="no" if settings.resize is None else "any",
-    )
-    return architecture.with_affordable_masks() if readout == "factorized" else architecture
-
-
-def check_size(data: TrainingData, shape: CoreShape | TrunkShape) -> None:
-    height, width = (-(-side // data.shrink) for side in data.image_shape[1:])
-    if isinstance(shape, CoreShape) and not shape.padded and min(height, width) <= shape.first_size:
-        raise UserError(
-            f"This core needs images of more than {shape.first_size} pixels a side, and gets {height} x {width}. "
-            "Use the default recipe and core, or a smaller shrink."
-        )
 
 
 def affordable(trials_in_all: int, most: int, trials: int) -> int:

@@ -26,16 +26,16 @@ class Replayed:
     def __call__(self, scan: int, rows: Tensor, *numbers: float) -> Tensor:
         if new := (kind := (scan, len(rows))) not in self.inputs:
             self.inputs[kind] = torch.empty_like(rows), torch.empty(len(numbers), device=self.device)
-        own_rows, own_numbers = self.inputs[kind]
-        own_rows.copy_(rows)
-        for place, number in zip(own_numbers, numbers, strict=True):
+        fixed_rows, fixed_numbers = self.inputs[kind]
+        fixed_rows.copy_(rows)
+        for place, number in zip(fixed_numbers, numbers, strict=True):
             place.fill_(number)  # a copy from the host would wait
         with torch.cuda.device(self.device):
             if new:
-                return self._warm_up(scan, own_rows, *own_numbers)
+                return self._warm_up(scan, fixed_rows, *fixed_numbers)
             if kind not in self.graphs:
                 with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), self.pool, self.stream):
-                    self.graphs[kind] = graph, self.step(scan, own_rows, *own_numbers)
+                    self.graphs[kind] = graph, self.step(scan, fixed_rows, *fixed_numbers)
             graph, output = self.graphs[kind]
             graph.replay()
             return output.clone()  # the graphs share their memory

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from respona.compute.hardware import choose_device
+from respona.compute.devices import choose_device
 from respona.errors import UserError
 from respona.spikes.fitting import components, methods, sharing
 from respona.spikes.fitting.discovery import EventFinder

@@ -4,7 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from respona.images.metrics import Comparison, population_intervals, population_scores
+from respona.images.metrics.population import Comparison, population_intervals, population_scores
+from respona.images.metrics.scores import SCORES, Score
+from tests.images.helpers import quick_fit
 
 
 @pytest.mark.parametrize("repeats", ["equal", "ragged"])
@@ -68,3 +70,32 @@ def test_intervals_cover_the_mean_of_many_experiments(neurons):
         low, high = np.transpose([own[name] for own in intervals])
         assert ((low < values.mean()) & (values.mean() < high)).mean() >= 0.85, name
         assert np.median(high - low) < 7 * values.std(), name
+
+
+@pytest.mark.parametrize(
+    ("images", "repeated", "given"), [(1879, 15, False), (1879, 60, True), (12, 12, True), (6, 6, False)]
+)
+def test_scores_that_need_repeats_need_enough_of_them(images, repeated, given):
+    rng, image = np.random.default_rng(0), np.r_[np.arange(images), np.arange(repeated)]
+    rates = rng.gamma(2, 2, (images, 30))[image]
+    compared = [Comparison(rates, rng.poisson(rates), image)]
+    for scores in (population_scores(compared), population_intervals(compared)):
+        defined = {name for name, score in scores.items() if score is not None}
+        assert defined == (set(scores) if given else {"correlation", "correlation_to_average"})
+
+
+def test_the_summary_says_why_scores_are_withheld(small):
+    test = np.flatnonzero(small["tiers"] == "test")
+    firsts = test[np.unique(small["image_ids"][test], return_index=True)[1]]
+    kept = np.r_[np.flatnonzero(small["tiers"] != "test"), firsts, firsts[:4]]
+    summary = quick_fit({name: small[name][kept] for name in ("images", "responses", "tiers")}).result_.summary
+    assert "withheld: only 4 of 50 test images" in summary and "oracle" not in summary
+
+
+def test_a_new_score_is_one_function_and_one_line(monkeypatch):
+    monkeypatch.setitem(SCORES, "variance", Score(lambda sums: sums.total_variance, needs_repeats=False))
+    responses = np.random.default_rng(0).normal(size=(40, 3))
+    compared = Comparison(responses, responses, np.arange(40))
+    np.testing.assert_allclose(compared.neurons["variance"], responses.var(0, ddof=1))
+    low, high = population_intervals([compared])["variance"]
+    assert low < population_scores([compared])["variance"] < high

@@ -1,0 +1,1 @@
+"""Scores of predictions against repeated trials. Missing responses are NaN, and so is any undefined score."""
