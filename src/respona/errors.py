@@ -17,7 +17,7 @@ def about(*sources: object) -> Iterator[None]:
         yield
     except UserError as error:
         names = ", ".join(str(source) for source in sources if source is not None)
-        error.args = (f"{names}: {error}" if names else str(error),)
+        error.args = (f"{names}: {error}" if names and not str(error).startswith(f"{names}: ") else str(error),)
         raise
 
 

@@ -37,11 +37,13 @@ class Inspection:
     facts: dict[str, Any] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     command: list[str] = field(default_factory=list)  # capitals stand for what the user adds
+    other_commands: list[list[str]] = field(default_factory=list)  # where the file may serve another end
 
     def __repr__(self) -> str:
         lines = [self.kind, *(f"  {name}: {_shown(value)}" for name, value in self.facts.items())]
         lines += [f"Looks wrong: {problem}" for problem in self.problems]
         lines += [f"Next: {shlex.join(['respona', *self.command])}"] * bool(self.command)
+        lines += [f"Or: {shlex.join(['respona', *command])}" for command in self.other_commands]
         return "\n".join("".join(mark if mark.isprintable() else "?" for mark in line) for line in lines)
 
 

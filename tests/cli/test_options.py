@@ -31,6 +31,9 @@ OTHER_VALUES = {
     ReadSettings: {
         "event_times": "later", "event_unit": "ms", "line": 1, "edge": "falling", "stream": "A", "event_stream": "A",
         "first_sample": 5, "spike_times": "t", "unit_column": "cell", "time_unit": "ms", "keep": "mua",
+        "where": "dose > 0", "signal_rate": 10, "trial_column": "kind", "trial_span": (0, 1), "merge_trials": True,
+        "axes": "trial,time", "traces": "a", "sample_times": "t", "plane": 1, "neuropil": 0.5, "leds": 470,
+        "control": "a", "photometry": "dff", "event_rate": 10,
     },
     SimulationSettings: {
         "seed": 1, "units": 3, "trials": 5, "duration": 4, "event_rate": 1, "burst": 2, "burst_gap": (0.3, 0.4),

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from respona import UserError
 from respona.io.csv_output import write_table
 from respona.io.sample_tables import read_samples
-from respona.io.tables import read_table
+from respona.io.tables import Table, read_table
 
 CLEAN = "unit,time\n007,0.5\nNA,1.25\n7,1234.125\n"
 
@@ -142,7 +142,7 @@ def test_text_never_becomes_a_formula(tmp_path):
 def test_traces_as_people_save_them(tmp_path, text):
     (path := tmp_path / "traces.csv").write_bytes(text.encode())
     expected = pd.DataFrame({"0": [0.5, None, 1.5], "1": [-1.5, 2.25, None]})
-    pd.testing.assert_frame_equal(read_samples(path), expected)
+    pd.testing.assert_frame_equal(read_samples(Table.open(path)).select_dtypes("number"), expected)
 
 
 @pytest.mark.parametrize(
@@ -157,4 +157,4 @@ def test_traces_as_people_save_them(tmp_path, text):
 def test_doubtful_traces_are_refused(tmp_path, text, cause):
     (path := tmp_path / "traces.csv").write_text(text)
     with pytest.raises(UserError, match=cause):
-        read_samples(path)
+        read_samples(Table.open(path))

@@ -64,7 +64,7 @@ def plan(spikes=SPIKES, events=EVENTS, trials=None, phase=None, **settings):
         ({"noise": "gaussian"}, "--sample-rate"),
         ({"noise": "gaussian", "spikes": {"unit": [1] * 5, "time": range(5)}}, "leave out --noise gaussian"),
         ({"noise": "gaussian", "spikes": {"time": SPIKES, "a": SPIKES}, "sample_rate": 30}, "5 rows a second"),
-        ({"noise": "gaussian", "spikes": {"time_ms": SPIKES, "a": SPIKES}, "sample_rate": 5}, "'time_ms'.*no trace"),
+        ({"noise": "gaussian", "spikes": {"time_ms": SPIKES, "a": SPIKES}, "sample_rate": 5}, "'time_ms' is in ms"),
         ({"noise": "gaussian", "spikes": np.zeros((3, 900)), "sample_rate": 5}, "a row for each sample"),
         ({"by": "odor"}, "no column 'odor'"),
         ({"trials": [[0, 5], [4, 9]]}, "overlap"),

@@ -16,7 +16,7 @@ from respona import UserError
 from respona.io import arrays
 from respona.spikes import ReadSettings, SpikeModel, SpikeSettings
 from respona.spikes.data.recording import Recording
-from respona.spikes.readers import Files, read_events, read_recording, read_sorting
+from respona.spikes.readers import Files, read_events, read_recording, read_spike_times
 from tests.spikes import rigs
 
 PLAIN = SpikeSettings.parse({})
@@ -189,8 +189,7 @@ def test_matlab_and_numpy_files(session, tmp_path):
     assert_holds(recording := read(path, spike_times="units", event_times="on", time_unit="ms"), session)
     assert "odor" in recording.events.columns
     write_matlab_73(path, {"st": spikes["time"], "clu": spikes["unit"], "on": onsets})
-    with pytest.raises(UserError, match="'clu' may say which unit"):
-        read(path, spike_times="st")
+    assert_holds(read(path, spike_times="st"), session)
     assert_holds(read(path, spike_times="st", unit_column="clu", event_times="on"), session)
     np.save(tmp_path / "events.npy", onsets)
     for array in (spikes.to_numpy(), spikes.to_numpy()[:, ::-1].T, spikes.to_records(index=False)):
@@ -211,9 +210,8 @@ def test_tables_in_other_shapes(session, tmp_path):
 
     named = pd.DataFrame({"Cluster": spikes["unit"], "t_ms": spikes["time"] * 1000})
     named.to_csv(path := tmp_path / "named.csv", index=False)
-    for reading, cause in [({}, "--unit-column"), ({"spike_times": "t_ms"}, "may say which unit")]:
-        with pytest.raises(UserError, match=cause):
-            read(path, **reading)
+    with pytest.raises(UserError, match="--spike-times"):
+        read(path)
     with pytest.raises(UserError, match="--time-unit ms"):
         read(path, spike_times="t_ms", unit_column="cluster")
     assert_holds(read(path, spike_times="t_ms", unit_column="cluster", time_unit="ms"), session)
@@ -334,7 +332,7 @@ def test_real_files_are_read_as_their_makers_say(shared, name, facts):
 def test_real_streams_agree_once_synchronised(shared):
     folder = shared / "data/formats/openephys-neuropixels"
     probe, card = (
-        read_events(folder, ReadSettings.parse({"stream": "AP", "event_stream": name})).table["time"]
+        read_events(folder, ReadSettings.parse({"stream": "AP", "event_stream": name}))["time"]
         for name in ("AP", "DAQ")
     )
     assert len(probe) == 91 and probe[0] == (153_750 - 127_572) / 30_000
@@ -351,8 +349,8 @@ def test_real_files_are_fitted_or_refused(shared, tmp_path):
     )
     assert (len(moth.event_rows), list(moth.responsive)) == (15, [True])
     path = folder / "sub-4_ses-4_ecephys+image.nwb"
-    spikes = read_sorting(path, PLAIN, ReadSettings.parse({})).spikes["3"]
-    events = read_events(path, ReadSettings.parse({"event_times": "boundary1_time"})).table
+    spikes = read_spike_times(path)["3"]
+    events = read_events(path, ReadSettings.parse({"event_times": "boundary1_time"}))
     rates = SpikeModel().fit(spikes, events).predict([0.0], times=[-1, 0.175])["rate"]
     assert rates[0] == pytest.approx(6, abs=1.5) and rates[1] > 15
 
@@ -376,8 +374,8 @@ def test_observed_intervals_do_not_excuse_another_clock(session, tmp_path):
 
 def test_units_are_never_merged(session, tmp_path):
     spikes = session[0]
-    np.savez(tmp_path / "a.npz", times=spikes["time"], cells=spikes["unit"].to_numpy().astype(str))
-    with pytest.raises(UserError, match="'cells' may say which unit"):
+    np.savez(tmp_path / "a.npz", times=spikes["time"], who=spikes["unit"].to_numpy().astype(str))
+    with pytest.raises(UserError, match="'who' may say which unit"):
         read(tmp_path / "a.npz")
     np.save(tmp_path / "spikes.times.npy", spikes["time"])
     np.save(tmp_path / "spikes.clusters.npy", spikes["unit"])
@@ -439,7 +437,14 @@ def test_a_sortings_spike_times_stand_for_its_folder(session, tmp_path, units):
 def test_inspect_asks_no_rate_of_traces_that_state_their_seconds(tmp_path):
     traces = pd.DataFrame(np.random.default_rng(0).random((300, 2)), columns=["a", "b"])
     traces.assign(**{"Time (s)": np.arange(300) / 30}).to_csv(tmp_path / "traces.csv", index=False)
-    assert respona.inspect(tmp_path / "traces.csv").command[3:] == ["--noise", "gaussian", "--out", "RUN"]
+    assert respona.inspect(tmp_path / "traces.csv").command[3:] == [
+        "--noise",
+        "gaussian",
+        "--events",
+        "EVENTS",
+        "--out",
+        "RUN",
+    ]
 
 
 def test_inspect_tells_slow_traces_from_rapid_events(tmp_path):

@@ -162,6 +162,7 @@ def from_imaging(
     images: Images,
     out: Path,
     frame_times: Path | None = None,
+    plane: int | None = None,
     cortex: Path | None = None,
     settings: Annotated[ImagingSettings, FLATTENED] = IMAGING,
     overwrite: Overwrite = False,
@@ -173,6 +174,7 @@ def from_imaging(
         events: Table, MATLAB or NWB file with each image's onset (seconds), its name, and perhaps its tier.
         out: The .npz to write.
         frame_times: Table or .npy with each frame's time (seconds). Default: those of the NWB series.
+        plane: Which plane this is, from 0, where --frame-times are those of several. Default: none.
         cortex: Table with each region's x and y in the brain. Default: the centres of the NWB masks.
     """
     files: dict[str, Any] = {
@@ -180,6 +182,7 @@ def from_imaging(
         "images": images,
         "out": out,
         "frame_times": frame_times,
+        "plane": plane,
         "cortex": cortex,
     }
     scan = respona.images.from_imaging(source, **files, overwrite=overwrite, **settings.model_dump())

@@ -9,44 +9,58 @@ import respona
 from respona.cli.console import print_outcome, progress_bars
 from respona.cli.options import FLATTENED, Images, Overwrite, Report, RunOut
 from respona.images.settings import ShownSettings
-from respona.spikes.read_settings import ReadSettings
+from respona.spikes.read_settings import ColumnSettings, LineSettings, TraceSettings, TrialSettings
 from respona.spikes.settings import SpikeSettings
 from respona.spikes.simulation_settings import SimulationSettings
 
 app = App(name="spikes", help="Impulse responses and single-event amplitudes from spikes.")
-DEFAULTS, READING, SIMULATED = SpikeSettings.parse({}), ReadSettings.parse({}), SimulationSettings.parse({})
+DEFAULTS, SIMULATED = SpikeSettings.parse({}), SimulationSettings.parse({})
+COLUMNS, LAYOUT = ColumnSettings.parse({}), TrialSettings.parse({})
+TRACES, LINES = TraceSettings.parse({}), LineSettings.parse({})
 SHOWN = ShownSettings.parse({})
 RecordingName = Annotated[str | None, Parameter(help="Which of the run's recordings. Default: the only one.")]
 
 
 @app.command
 def fit(
-    spikes: list[Path],
+    spikes: tuple[Path, ...] = (),
     /,
     *,
     out: RunOut,
     events: list[Path] | None = None,
     trials: list[Path] | None = None,
     phase: list[Path] | None = None,
+    signals: list[Path] | None = None,
+    units: list[Path] | None = None,
+    sessions: Path | None = None,
     settings: Annotated[SpikeSettings, FLATTENED] = DEFAULTS,
-    reading: Annotated[ReadSettings, FLATTENED, Parameter(group="Reading files")] = READING,
+    columns: Annotated[ColumnSettings, FLATTENED, Parameter(group="Reading: rows, columns and units")] = COLUMNS,
+    layout: Annotated[TrialSettings, FLATTENED, Parameter(group="Reading: trials and matrices")] = LAYOUT,
+    traces: Annotated[TraceSettings, FLATTENED, Parameter(group="Reading: traces and photometry")] = TRACES,
+    lines: Annotated[LineSettings, FLATTENED, Parameter(group="Reading: rigs and digital lines")] = LINES,
     overwrite: Overwrite = False,
     report: Report = True,
 ) -> None:
     """Fit each unit's kernels, and its amplitude at every event.
 
-    For several recordings, repeat --events, --trials and --phase in the same order.
+    For several recordings, repeat each kind of file in the same order, or list them with --sessions.
 
     Args:
-        spikes: A table of unit and time (seconds), a Kilosort or phy folder, NWB, MATLAB or .npy; or traces.
-        events: A table with time (seconds), an Open Ephys folder, NWB or MATLAB. Default: find each unit's events.
+        spikes: A table of unit and time (seconds), a sorter's folder, a rig's file, NWB, MATLAB or .npy; or traces.
+            Default: those of --sessions.
+        events: A table with time (seconds), a rig's folder or file, NWB or MATLAB. Default: they are found.
         trials: Table of the observed time, with the columns start and stop (seconds). Default: one stretch.
         phase: Table with the time (seconds) at which each breath starts, or a breathing trace. Default: none.
+        signals: Table with time (seconds) and a column for each signal, NWB or MATLAB. Default: none.
+        units: Table with the column unit, and any others such as the area. Default: none.
+        sessions: Table with a row for each recording: its session, its files, and any others such as the animal.
+            Default: none.
     """
+    reading = columns.model_dump() | layout.model_dump() | traces.model_dump() | lines.model_dump()
     with progress_bars() as progress:
         result = respona.spikes.fit(
-            spikes, events=events, trials=trials, phase=phase, out=out, overwrite=overwrite, report=report,
-            progress=progress, **settings.model_dump(), **reading.model_dump(),
+            spikes, events=events, trials=trials, phase=phase, signals=signals, units=units, sessions=sessions,
+            out=out, overwrite=overwrite, report=report, progress=progress, **settings.model_dump(), **reading,
         )  # fmt: skip
     print_outcome(result, out)
 

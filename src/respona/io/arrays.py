@@ -1,11 +1,11 @@
-"""Files of arrays: NumPy's, MATLAB's and HDF5, and the folders and zips that hold them. Nothing is unpickled."""
+"""Files of arrays: NumPy's and HDF5, and the folders and zips that hold them. Nothing is unpickled."""
 
 import gzip
 import tokenize
 import warnings
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -122,41 +122,3 @@ def read_dataset(dataset: Any) -> np.ndarray:
 def as_text(values: np.ndarray) -> np.ndarray:
     texts = [value.decode("utf-8", "replace") if isinstance(value, bytes) else str(value) for value in values.flat]
     return np.array(texts, str).reshape(values.shape)
-
-
-def read_matlab(path: Path) -> dict[str, np.ndarray | list[np.ndarray]]:
-    """By names such as `stim.onsets`. A cell array, or a field of a struct array, is a list unless it holds scalars."""
-    import h5py
-    from pymatreader import read_mat
-
-    with foreign("a MATLAB file"):
-        sizes = [path.stat().st_size]
-        if h5py.is_hdf5(path):
-            with h5py.File(path) as file:
-                file.visititems(lambda _, item: sizes.append(getattr(item, "nbytes", 0)))
-        check_bytes(sum(sizes), sizes[0])
-        contents = {name: value for name, value in read_mat(path).items() if not name.startswith(("__", "#"))}
-        return dict(_flattened(contents, ""))
-
-
-def _flattened(value: Any, name: str) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, Mapping):
-        for field, own in value.items():
-            yield from _flattened(own, f"{name}.{field}".lstrip("."))
-    elif isinstance(value, list) and not all(map(np.isscalar, value)):
-        parts = [own if isinstance(own, Mapping | list) else np.atleast_1d([] if own is None else own) for own in value]
-        if all(isinstance(own, np.ndarray) for own in parts):
-            yield name, parts
-        else:
-            for number, own in enumerate(parts, start=1):
-                yield from _flattened(own, f"{name}{{{number}}}")
-    elif value is not None:
-        yield name, np.atleast_1d(value)
-
-
-@contextmanager
-def opened_nwb(path: Path) -> Iterator[Any]:
-    from pynwb import NWBHDF5IO
-
-    with about(path), foreign("NWB"), NWBHDF5IO(path, "r") as file:
-        yield file.read()

@@ -4,12 +4,12 @@ import csv
 import gzip
 import io
 import re
-import unicodedata
 import warnings
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -20,31 +20,14 @@ from pandas.api.types import union_categoricals
 
 from respona.errors import UserError, about, listed
 from respona.io import arrays
+from respona.io.cells import MISSING, NUMBER, PADDING, column_key, tidy, to_numbers
+from respona.io.formats import format_of
+from respona.io.headers import Header, find_header, split_cells
 
-SEPARATORS = (";", "\t", ",", "|", " ")
-HEADER_WITHIN, LONGEST_LINE = 100, 2**22  # lines, and characters
-PADDING = ["NA", "N/A", "n/a", "#N/A"]
-MISSING = [*PADDING, "NaN", "nan"]
+HEADER_WITHIN, LONGEST_LINE = 120, 2**22  # lines, and characters
 EXCEL_ROWS = 2**20
 ROWS_AT_ONCE = 2**20
-_RENAME = "Give the columns those names"
 _TOTALS = ("total", "grand total", "sum", "mean", "average")
-
-
-def column_key(name: object) -> str:
-    """A column's name without letter case, stray spaces, or a unit of seconds."""
-    return re.sub(r"\s*[(\[](s|sec|seconds)[)\]]$", "", str(name).strip().lower())
-
-
-class MissingColumn(UserError):
-    def __init__(self, missing: Sequence[str], present: Sequence[str]) -> None:
-        super().__init__(
-            f"There is no column {listed(missing)}; the header seems to hold {listed(present)}. {_RENAME}."
-        )
-        self.present = present
-
-    def remedied(self, remedy: str) -> UserError:
-        return UserError(str(self).removesuffix(f"{_RENAME}.") + f"{remedy}.")
 
 
 def label_text(value: object) -> str:
@@ -53,42 +36,138 @@ def label_text(value: object) -> str:
 
 
 def in_natural_order(names: Iterable[str]) -> list[str]:
-    """Numbers by value, and unit2 before unit10."""
+    """Numbers by value, also within names and whatever the letter case: unit2 before Unit10, and a0.25 before a0.5."""
+
+    def padded(number: re.Match[str]) -> str:
+        return number[1].zfill(20) + (number[2] or "").ljust(20, "0")
 
     def key(name: str) -> tuple[Any, ...]:
         if re.fullmatch(r"-?\d+(\.\d+)?", name):
             return 0, float(name), name
-        return 1, re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
+        return 1, re.sub(r"(\d+)(?:\.(\d+))?", padded, name.lower()), name
 
     return sorted(names, key=key)
 
 
-def read_table(
-    path: Path,
-    numbers: Sequence[str],
-    labels: Sequence[str] = (),
-    *,
-    role: str = "",
-    blanks: bool = False,
-    allow_empty: bool = False,
-) -> pd.DataFrame:
-    """A table that has these columns, named by `column_key`. Of several Excel sheets, that named `role` is read.
+@dataclass(frozen=True)
+class Table:
+    """A file whose header has been found. Its errors do not name it: read it within `about(path)`."""
 
-    `numbers` become finite floats, or with `blanks` NaN, and all other columns text. Empty rows are not counted.
-    """
-    with reading(path):
-        table, separator = _parse(path, role, [*labels, *numbers], numbers)
-        for name in table.columns.difference(numbers):
-            table[name] = _relabelled(table[name], tidy)
-        table = _without_padding(table, numbers, blanks)
+    path: Path
+    role: str  # of several Excel sheets, the one of this name is read
+    header: Header
+    first_rows: list[list[str]]
+
+    @classmethod
+    def open(cls, path: Path, role: str = "", expected: Collection[str] = ()) -> "Table":
+        """The `expected` keys help to find the header, but need not be there."""
+        if not path.is_file():
+            raise UserError(f"It {'is not a file' if path.exists() else 'does not exist'}. Check the path.")
+        with _explained():
+            arrays.check_gzip(path) if format_of(path) == "gzip" else arrays.check_bytes(path.stat().st_size)
+            if format_of(path) == "parquet":
+                return cls(path, role, Header(_parquet_names(path)), [])
+            with open_text(path, role) as file:
+                lines = _first_lines(file)
+            header = find_header(lines, expected)
+            return cls(path, role, header, [split_cells(line, header.separator) for line in lines[header.skipped :]])
+
+    @cached_property
+    def names(self) -> list[str]:
+        """As written. A column without one, or with an earlier column's, is called by its place."""
+        names: dict[str, str] = {}
+        for place, written in enumerate(self.header.names, start=1):
+            name = tidy(written) or ""
+            if not column_key(name) or column_key(name) in names:
+                name = f"column {place}"
+            while column_key(name) in names:
+                name += "'"
+            names[column_key(name)] = name
+        return list(names.values())
+
+    @cached_property
+    def keys(self) -> list[str]:
+        return [column_key(name) for name in self.names]
+
+    @property
+    def measurements(self) -> list[str]:
+        """The keys of columns that start with many different fractions, as amplitudes do and labels do not."""
+        found = []
+        for place, key in enumerate(self.keys):
+            cells = {row[place] for row in self.first_rows if place < len(row)}
+            if len(cells) > 50 and all(map(NUMBER.fullmatch, cells)) and not all(cell.isdigit() for cell in cells):
+                found.append(key)
+        return found
+
+    def require(self, keys: Sequence[str], remedy: str = "Give the columns those names") -> None:
+        """Each must be there, once."""
+        if missing := [key for key in keys if key not in self.keys]:
+            held = f"the header seems to hold {listed(self.keys)}" if self.header.written else "there is no header"
+            raise UserError(f"There is no column {listed(missing)}; {held}. {remedy}.")
+        written = pd.Index([column_key(name) for name in self.header.names])
+        if twice := [key for key in written[written.duplicated()].unique() if key in keys]:
+            raise UserError(f"The column {listed(twice)} appears twice. Rename or remove one.")
+
+    def read(
+        self,
+        numbers: Sequence[str] = (),
+        *,
+        blanks: Collection[str] = (),
+        inferred: Collection[str] = (),
+        allow_empty: bool = False,
+    ) -> pd.DataFrame:
+        """By key. `numbers` become finite floats, or NaN in the `blanks` among them; all else is text.
+
+        The `inferred` columns are left as pandas parses them, which is faster than text. Empty rows are not counted.
+        """
+        text = [key for key in self.keys if key not in (*numbers, *inferred)]
+        table = self.cells(text, missing=[""])  # a unit may be called NA
+        for key in text:
+            table[key] = _relabelled(table[key], lambda label: tidy(label_text(label)))
+        table = _without_padding(table, [*numbers, *inferred])
+        table.attrs["separator"] = self.header.separator  # by which to tell decimal commas later
         if table.empty:
             if allow_empty:
                 return table
             raise UserError("The table has a header but no rows. Check the export.")
-        _check_no_total(table.drop(columns=list(numbers)))
-        for name in numbers:
-            table[name] = pd.Series(to_numbers(table[name], separator, blanks), copy=False)
-    return table
+        _check_no_total(table[text])
+        for key in numbers:
+            table[key] = pd.Series(to_numbers(table[key], self.header.separator, key in blanks), copy=False)
+        return table
+
+    def cells(self, text: Sequence[str], missing: list[str]) -> pd.DataFrame:
+        """By key, as pandas parses them. The `text` columns become categories, a piece at a time to save memory."""
+        if format_of(self.path) == "parquet":
+            return _read_parquet(self.path).set_axis(self.keys, axis=1)
+        with _explained(), open_text(self.path, self.role) as file, warnings.catch_warnings():
+            warnings.simplefilter("error", pd.errors.ParserWarning)  # pandas would cut long rows short
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # to_numbers deals with mixed columns
+            for _ in range(self.header.skipped):
+                file.readline()
+            reader = pd.read_csv(
+                file,
+                sep=r"\s+" if self.header.separator == " " else self.header.separator,
+                names=self.keys,
+                index_col=False,
+                dtype=dict.fromkeys(text, object),  # as a category, 007 would become 7
+                skipinitialspace=True,
+                keep_default_na=False,
+                na_values=missing,
+                chunksize=ROWS_AT_ONCE,
+            )
+            pieces = [_compact(piece, text) for piece in reader]
+        labels = {key: union_categoricals([piece.pop(key) for piece in pieces]) for key in text}
+        return pd.concat(pieces, ignore_index=True).assign(**labels)[self.keys]
+
+
+def read_table(
+    path: Path, numbers: Sequence[str], labels: Sequence[str] = (), *, role: str = "", allow_empty: bool = False
+) -> pd.DataFrame:
+    """A table that has these columns; see `Table.read`."""
+    with about(path):
+        table = Table.open(path, role, [*labels, *numbers])
+        table.require([*labels, *numbers])
+        return table.read(numbers, allow_empty=allow_empty)
 
 
 def _relabelled(column: pd.Series, rename: Callable[[Any], str | None]) -> pd.Categorical:
@@ -98,11 +177,10 @@ def _relabelled(column: pd.Series, rename: Callable[[Any], str | None]) -> pd.Ca
     return renamed[labels.codes]
 
 
-def _without_padding(table: pd.DataFrame, numbers: Sequence[str], blanks: bool) -> pd.DataFrame:
+def _without_padding(table: pd.DataFrame, numbers: Sequence[str]) -> pd.DataFrame:
     """A row of nothing but NA is empty, though a unit may be called NA."""
-    if any(table[name].dtype.kind not in "iuf" for name in numbers):
+    if not numbers or any(table[name].dtype.kind not in "iuf" for name in numbers):
         table = table[~(table.isna() | table.isin(PADDING)).all(axis=1)]
-        table = table.assign(**{name: table[name].mask(table[name].isin(MISSING)) for name in numbers if blanks})
     filled = table.notna().any(axis=1)
     return (table if filled.all() else table[filled]).reset_index(drop=True)
 
@@ -118,26 +196,22 @@ def numbers_or_labels(values: Any, name: str) -> pd.Series:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
-    if not path.is_file():
-        raise UserError(f"{path} {'is not a file' if path.exists() else 'does not exist'}. Check the path.")
-    with about(path):
-        try:
-            arrays.check_gzip(path) if path.suffix.lower() == ".gz" else arrays.check_bytes(path.stat().st_size)
-            yield
-        except (UnicodeError, OSError, EOFError, zlib.error, csv.Error) as error:
-            raise UserError(f"Cannot be read as a table ({error}). Save it as UTF-8 CSV or .xlsx.") from None
-        except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
-            raise UserError(
-                f"The rows do not match the header ({str(error).strip()}). Give every column a name, "
-                "and quote any value that holds the separator."
-            ) from None
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (UnicodeError, OSError, EOFError, zlib.error, csv.Error) as error:
+        raise UserError(f"Cannot be read as a table ({error}). Save it as UTF-8 CSV or .xlsx.") from None
+    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
+        raise UserError(
+            f"The rows do not match the header ({str(error).strip()}). Give every column a name, "
+            "and quote any value that holds the separator."
+        ) from None
 
 
 def open_text(path: Path, role: str = "") -> IO[str]:
-    if (suffix := path.suffix.lower()) in (".xlsx", ".xlsm"):
+    if format_of(path) == "excel":
         return io.StringIO(_sheet_as_text(path.resolve(), role, path.stat().st_mtime_ns, path.stat().st_size))
-    return (gzip.open if suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig")
+    return (gzip.open if format_of(path) == "gzip" else open)(path, "rt", encoding="utf-8-sig")
 
 
 @lru_cache(maxsize=1)  # a table is opened for its header and again for its rows
@@ -155,152 +229,47 @@ def _sheet_as_text(path: Path, role: str, *version: int) -> str:
     return sheet.to_csv(sep="\t", header=False, index=False)
 
 
-def is_parquet(path: Path) -> bool:
-    return path.suffix.lower() in (".parquet", ".pq")
-
-
-def read_parquet(path: Path) -> pd.DataFrame:
+def _parquet_names(path: Path) -> list[str]:
     from pyarrow import parquet
 
     with arrays.foreign("Parquet"):
         metadata = parquet.read_metadata(path)
         arrays.check_bytes(8 * metadata.num_rows * metadata.num_columns)
-        table = parquet.read_table(path)
-        nested = [own.name for own in table.schema if own.type.num_fields]  # such as waveforms
-        frame = table.to_pandas()
-        frame = frame.reset_index(drop=not any(frame.index.names) or set(frame.index.names) <= set(frame))
-    if times := [name for name in nested if column_key(name) == "time"]:
+        return list(_plain_frame(parquet.read_schema(path).empty_table()))
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    from pyarrow import parquet
+
+    with arrays.foreign("Parquet"):
+        return _plain_frame(parquet.read_table(path))
+
+
+def _plain_frame(table: Any) -> pd.DataFrame:
+    """A list of times in each row becomes a row for each time. Other lists, such as waveforms, are left out."""
+    nested = [column.name for column in table.schema if column.type.num_fields]
+    frame = table.to_pandas()
+    frame = frame.reset_index(drop=not any(frame.index.names) or set(frame.index.names) <= set(frame))
+    if times := [name for name in nested if column_key(name) in ("time", "spike_times")]:
         frame = frame.explode(times[0], ignore_index=True).dropna(subset=times[0]).infer_objects()
-    return frame.drop(columns=[name for name in nested if name not in times]).rename(columns=str)
+    return frame.drop(columns=[name for name in nested if name not in times[:1]]).rename(columns=str)
 
 
-def _parse(path: Path, role: str, required: Sequence[str], numbers: Sequence[str]) -> tuple[pd.DataFrame, str]:
-    if is_parquet(path):
-        table = read_parquet(path).rename(columns=column_key)
-        if missing := [name for name in required if name not in table]:
-            raise MissingColumn(missing, list(table))
-        _check_once(list(table), list(table))
-        return table.assign(
-            **{name: _relabelled(table[name], label_text) for name in table if name not in numbers}
-        ), "\t"
-    with open_text(path, role) as file:
-        above, separator, names = _find_header(first_lines(file, HEADER_WITHIN), required)
-    text = [name for name in names if name not in numbers]
-    return read_rows(path, role, above + 1, separator, names, text, [""]), separator  # a unit may be called NA
-
-
-def read_rows(
-    path: Path, role: str, skipped: int, separator: str, names: list[str], text: list[str], missing: list[str]
-) -> pd.DataFrame:
-    """The `text` columns become categories, a piece at a time to save memory."""
-    with open_text(path, role) as file, warnings.catch_warnings():
-        warnings.simplefilter("error", pd.errors.ParserWarning)  # pandas would cut long rows short
-        warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # to_numbers deals with mixed columns
-        for _ in range(skipped):
-            file.readline()
-        reader = pd.read_csv(
-            file,
-            sep=r"\s+" if separator == " " else separator,
-            names=names,
-            index_col=False,
-            dtype=dict.fromkeys(text, object),  # as a category, 007 would become 7
-            skipinitialspace=True,
-            keep_default_na=False,
-            na_values=missing,
-            chunksize=ROWS_AT_ONCE,
-        )
-        pieces = [_compact(piece, text) for piece in reader]
-    labels = {name: union_categoricals([piece.pop(name) for piece in pieces]) for name in text}
-    return pd.concat(pieces, ignore_index=True).assign(**labels)[names]
-
-
-def _compact(piece: pd.DataFrame, text: list[str]) -> pd.DataFrame:
+def _compact(piece: pd.DataFrame, text: Sequence[str]) -> pd.DataFrame:
     for name in text:
         codes, labels = pd.factorize(piece[name].to_numpy())
         piece[name] = pd.Categorical.from_codes(codes, pd.Index(labels, object), validate=False)
     return piece.astype(dict.fromkeys(piece.select_dtypes(bool), object))  # or True would join the numbers as 1
 
 
-def first_lines(file: IO[str], count: int) -> list[str]:
-    lines = list(islice(iter(lambda: file.readline(LONGEST_LINE), ""), count))
+def _first_lines(file: IO[str]) -> list[str]:
+    lines = list(islice(iter(lambda: file.readline(LONGEST_LINE), ""), HEADER_WITHIN))
     if any(len(line) == LONGEST_LINE for line in lines):
         raise UserError(f"A line runs past {LONGEST_LINE:,} characters. Give a row for each spike, event or sample.")
     return lines
-
-
-def _check_once(names: list[str], required: Sequence[str]) -> None:
-    if twice := sorted({name for name in required if names.count(name) > 1}):
-        raise UserError(f"The column {listed(twice)} appears twice. Rename or remove one.")
-
-
-def split_cells(line: str, separator: str) -> list[str]:
-    return next(csv.reader([line.strip(" \n").removeprefix("# ")], delimiter=separator, skipinitialspace=True), [])
-
-
-def _find_header(lines: list[str], required: Sequence[str]) -> tuple[int, str, list[str]]:
-    """The number of lines above the header, its separator, and its names."""
-    closest: tuple[tuple[int, int], list[str]] = ((-1, 0), [])
-    for above, line in enumerate(lines):
-        for separator in SEPARATORS:
-            line = line.strip(" \n").removeprefix("# ")
-            cells = split_cells(line, separator)
-            names = [column_key(cell) for cell in cells]
-            found = sum(name in names for name in required)
-            # Spaces also part the words of a title, so they count only where numbers follow in step.
-            if separator == " " and not _is_spaced_header(line, lines[above + 1 :]):
-                continue
-            if found == len(required) and (required or separator in line):
-                _check_once(names, required)
-                unique = [n if n and n not in names[:i] else f"column {i + 1}" for i, n in enumerate(names)]
-                return above, separator, unique
-            if any(names) and (rank := (found, len(names) if found else len(names) - 100 * above)) > closest[0]:
-                closest = rank, names
-    if not closest[1]:
-        raise UserError(f"The file is empty. It needs the columns {listed(required)}.")
-    raise MissingColumn([name for name in required if name not in closest[1]], closest[1])
-
-
-def _is_spaced_header(line: str, below: list[str]) -> bool:
-    first_row = next((row for row in below if row.strip()), "")
-    return (
-        not set(line) & set(SEPARATORS[:-1])
-        and len(first_row.split()) == len(line.split())
-        and any(cell[-1].isdigit() for cell in first_row.split())
-    )
-
-
-def tidy(text: str) -> str | None:
-    """Labels that look alike become alike: accents are composed, and each run of white space is one space."""
-    return " ".join(unicodedata.normalize("NFC", text).split()) or None
 
 
 def _check_no_total(labels: pd.DataFrame) -> None:
     for _, column in labels.items():
         if str(last := column.iloc[-1]).lower().rstrip(":") in _TOTALS and (column == last).sum() == 1:
             raise UserError(f"The last row is marked {last!r}, so it seems to sum up the others. Remove it.")
-
-
-def _has_decimal_commas(text: pd.Series, separator: str) -> bool:
-    """Otherwise a comma may group thousands, and the value is refused."""
-    if text.str.contains(".", regex=False).any():
-        return False
-    with_comma = text.str.contains(",")
-    like_thousands = text[with_comma].str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all()
-    return not like_thousands or (separator != "," and with_comma.all())
-
-
-def to_numbers(column: pd.Series, separator: str, blanks: bool = False) -> np.ndarray:
-    values = column
-    if column.dtype.kind not in "iuf":
-        text = column.astype(str).str.strip().where(column.notna())
-        if _has_decimal_commas(text.dropna(), separator):
-            text = text.str.replace(",", ".")
-        values = pd.to_numeric(text, errors="coerce")
-    numbers = values.to_numpy(float)
-    if len(bad := np.flatnonzero(~np.isfinite(numbers) & ~(column.isna().to_numpy() & blanks))):
-        held = "nothing" if pd.isna(column.iloc[bad[0]]) else listed([column.iloc[bad[0]]])
-        raise UserError(
-            f"Column {column.name!r} holds {held} in row {bad[0] + 1} below the header, where a number "
-            f"such as 12.5 belongs ({len(bad):,} such in all). Correct or remove those rows."
-        )
-    return numbers

@@ -8,6 +8,7 @@ from respona.estimator import Estimator
 from respona.settings import Progress, no_progress
 from respona.spikes.data.recording import Recording
 from respona.spikes.fitting.parts import fit_parts, plan
+from respona.spikes.read_settings import ReadSettings
 from respona.spikes.results.pooled import AnyResult
 from respona.spikes.settings import SpikeParameters, SpikeSettings
 
@@ -34,6 +35,7 @@ class SpikeModel(SpikeParameters, Estimator[SpikeSettings, AnyResult]):
         signals: Any = None,
         units: Any = None,
         progress: Progress = no_progress,
+        **reading: Any,
     ) -> Self:
         """Times are seconds on one clock.
 
@@ -44,10 +46,12 @@ class SpikeModel(SpikeParameters, Estimator[SpikeSettings, AnyResult]):
         phase: the times at which breaths start, or a breathing trace.
         signals: a table with `time` and a column for each, or a mapping from each name to (times, values).
         units: a table with `unit` and any other columns, such as the area.
+        reading: `ReadSettings`, such as `where="area == mPFC"` or `axes="trial,time"`.
 
         Each may also be the matching object of pynapple, Neo or SpikeInterface.
         """
-        recording = Recording.from_arrays(spikes, events, trials, phase, self.settings, signals=signals, units=units)
+        more = {"signals": signals, "units": units, "reading": ReadSettings.parse(reading)}
+        recording = Recording.from_arrays(spikes, events, trials, phase, self.settings, **more)
         self._result = fit_parts(plan(recording, self.settings), self.settings, progress)
         return self
 

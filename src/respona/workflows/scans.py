@@ -11,10 +11,14 @@ from respona.errors import UserError, about, listed
 from respona.images.readers import imaging
 from respona.images.readers.pictures import shown_images
 from respona.images.settings import ImagingSettings, ShownSettings
-from respona.io import storage
-from respona.io.tables import MISSING, column_key, label_text
+from respona.io import regions, storage
+from respona.io.cells import MISSING, column_key
+from respona.io.formats import format_of
+from respona.io.tables import label_text
+from respona.spikes.data.request import Request
 from respona.spikes.read_settings import ReadSettings
 from respona.spikes.readers import read_events
+from respona.spikes.readers.companions import read_times
 from respona.spikes.results.trial_responses import trial_responses
 from respona.workflows import runs
 from respona.workflows.spikes import load_spike_run
@@ -56,11 +60,16 @@ def to_scan(
     result = load_spike_run(run)
     with about(run):
         trials = trial_responses(result.parts_of(recording), chosen.column, seed)
-    arrays = {"responses": trials.responses, "tiers": trials.tiers, "neuron_ids": np.array(trials.unit_names)}
+    shown = ~_is_blank(trials.labels.astype(str), Path(images))
+    arrays = {
+        "responses": trials.responses[shown],
+        "tiers": trials.tiers[shown],
+        "neuron_ids": np.array(trials.unit_names),
+    }
     flipped = (
         f"The events suppress {listed(trials.reversed_units)}, whose amplitudes are reversed to rise with the firing."
     )
-    return _finish(arrays, Path(images), trials.labels, chosen, [flipped] * bool(trials.reversed_units), out)
+    return _finish(arrays, Path(images), trials.labels[shown], chosen, [flipped] * bool(trials.reversed_units), out)
 
 
 def from_imaging(
@@ -70,6 +79,7 @@ def from_imaging(
     images: str | Path,
     out: str | Path | None = None,
     frame_times: str | Path | None = None,
+    plane: int | None = None,
     cortex: str | Path | None = None,
     overwrite: bool = False,
     **settings: Any,
@@ -77,14 +87,13 @@ def from_imaging(
     """Each cell's mean in a window after each image, also saved as `out`. `settings` are `ImagingSettings`."""
     chosen, given = ImagingSettings.parse(settings), (source, events, images, frame_times, cortex)
     _check_files(out, overwrite, runs.as_paths([path for path in given if path is not None], "ImageModel"))
-    table = read_events(Path(events), ReadSettings.parse({"event_times": chosen.event_times})).table
+    table = read_events(Path(events), ReadSettings.parse({"event_times": chosen.event_times}))
     if (column := column_key(chosen.column)) not in table or table[column].isna().all():
         raise UserError(f"{events} names no image in a column {chosen.column!r}. Choose --column from {listed(table)}.")
-    table, activity = (
-        table[table[column].notna() & ~table[column].isin(MISSING)],
-        imaging.read_activity(Path(source), chosen.series),
-    )
-    times = _frame_times(activity, frame_times, chosen.frame_rate)
+    labels = np.array([label_text(label) for label in table[column]])
+    blank = table[column].isna().to_numpy() | _is_blank(labels, Path(images))
+    table, labels, activity = table[~blank], labels[~blank], imaging.read_activity(Path(source), chosen.series)
+    times = _frame_times(activity, frame_times, chosen.frame_rate, plane)
     with about(source, frame_times, events):
         if not activity.cells.any():
             raise UserError("No region is marked as a cell. Mark some in Suite2p.")
@@ -102,15 +111,26 @@ def from_imaging(
             )
         arrays["tiers"] = table["tier"].to_numpy(str)[recorded]
     left_out = {"regions that are not cells": (~activity.cells).sum(), "events outside the frames": (~recorded).sum()}
+    left_out["blanks, which show no image"] = blank.sum()
     notes = [f"Left out {what}: {count:,}." for what, count in left_out.items() if count]
-    return _finish(arrays, Path(images), np.array([*map(label_text, table[column])])[recorded], chosen, notes, out)
+    return _finish(arrays, Path(images), labels[recorded], chosen, notes, out)
 
 
-def _frame_times(activity: imaging.Activity, path: str | Path | None, rate: float | None) -> np.ndarray:
+def _is_blank(labels: np.ndarray, images: Path) -> np.ndarray:
+    """Among the numbers of an array's images, -1 is none, as the Allen Institute and others write it."""
+    return np.isin(labels, [*MISSING, *["-1", "-1.0"] * (format_of(images) == "npy")])
+
+
+def _frame_times(
+    activity: regions.Activity, path: str | Path | None, rate: float | None, plane: int | None
+) -> np.ndarray:
     if path is not None and rate is not None:
         raise UserError("Give --frame-times or --frame-rate, not both.")
     if path is not None:
-        return read_events(Path(path)).table["time"].to_numpy()
+        with about(path):
+            return regions.times_of_frames(read_times(Path(path), Request.of()), len(activity.values), plane)
+    if plane is not None:
+        raise UserError("--plane chooses among --frame-times. Give those, or leave it out.")
     if rate is not None:
         return np.arange(len(activity.values)) / rate
     if activity.times is None:

@@ -19,18 +19,21 @@ from respona.spikes.results.stored import to_stored
 from respona.spikes.settings import SpikeSettings
 from respona.spikes.simulation_settings import SimulationSettings
 from respona.workflows import runs
-from respona.workflows.recordings import pair_files, read_plans
+from respona.workflows.recordings import pair_files, read_plans, reading_for_new_events, session_files
 
 Paths = str | Path | Sequence[str | Path]
 PHY_FILE = "cluster_respona.tsv"
 
 
 def fit(
-    spikes: Paths,
+    spikes: Paths = (),
     *more: str | Path,
     events: Paths | None = None,
     trials: Paths | None = None,
     phase: Paths | None = None,
+    signals: Paths | None = None,
+    units: Paths | None = None,
+    sessions: str | Path | None = None,
     out: str | Path,
     overwrite: bool = False,
     report: bool = True,
@@ -39,11 +42,14 @@ def fit(
 ) -> AnyResult:
     """Fit these files, and write the run folder `out`. `settings` are `SpikeSettings` and `ReadSettings`.
 
-    Several recordings take a list of `events`, `trials` or `phase` with a file for each.
+    Several recordings take a list with a file for each, or a table of `sessions` that lists their files.
     """
     reading, chosen = ReadSettings.take(settings), SpikeSettings.parse(settings)
     storage.check_destination(Path(out), overwrite)
-    plans, inputs = read_plans(pair_files([spikes, more], events, trials, phase), chosen, reading, progress)
+    files: dict[str, Any] = {"spikes": [spikes, more], "events": events, "trials": trials, "phase": phase}
+    files |= {"signals": signals, "units": units}
+    recordings = pair_files(**files) if sessions is None else session_files(sessions, **files)
+    plans, inputs = read_plans(recordings, chosen, reading, progress)
     result = fit_and_store(plans, chosen, inputs, Path(out), overwrite, progress)
     if report:  # afterwards, so that no fault in drawing can cost the fit
         runs.write_report(result, out, progress)
@@ -78,8 +84,18 @@ def to_phy(run: str | Path, *, out: str | Path, recording: str | None = None, ov
     result = load_spike_run(run)
     with about(run):
         table = result.phy_table(recording)
+    # On saving, phy copies each column to a file of its own, which could then win over ours.
+    copies = [
+        copy
+        for copy in (Path(out, f"cluster_{name}.tsv") for name in table if name.startswith("respona_"))
+        if copy.exists()
+    ]
+    for copy in copies:
+        storage.check_output_file(copy, ".tsv", overwrite, [])
     with storage.new_file(path) as draft:
         write_table(table, draft, "\t")
+    for copy in copies:
+        copy.unlink()
     return path
 
 
@@ -95,19 +111,15 @@ def predict(
 ) -> pd.DataFrame:
     """Each unit's mean rate under the events in this file, as a table that is also written to `out`.
 
-    The events' column and unit are by default those of the fit.
+    The events are read as the fit's were, unless `event_times` or `event_unit` say otherwise.
     """
     if out is not None:
         inputs = [*(Path(run, f"{name}.csv") for name in TABLES), *(_file(path) for path in (events, phase) if path)]
         storage.check_output_file(Path(out), ".csv", overwrite, inputs)
     result = load_spike_run(run)
-    then = storage.read_manifest(Path(run))["inputs"].get("reading", {})
-    unit = event_unit or then.get("event_unit") or then.get("time_unit")
-    if unit == "samples":
-        raise UserError("The fit's events were in samples. Give these in s, ms or us, and say so with --event-unit.")
-    reading = ReadSettings.parse({"event_times": event_times or then.get("event_times"), "event_unit": unit})
-    table = readers.read_events(_file(events), reading).table
-    breaths = None if phase is None else readers.read_phase(_file(phase), result.settings, readers.PER_SECOND[unit])
+    reading = reading_for_new_events(Path(run), event_times, event_unit)
+    table = readers.read_events(_file(events), reading, result.settings)
+    breaths = None if phase is None else readers.read_phase(_file(phase), result.settings, reading)
     with about(events, phase):
         rates = result.predict(table, phase=breaths)
     if out is not None:
@@ -132,7 +144,7 @@ def simulate(
     chosen = SimulationSettings.parse({"units": units, "trials": trials, "seed": seed} | settings)
     if out is not None:
         storage.check_new_folder(Path(out))
-    table = None if events is None else readers.read_events(_file(events)).table
+    table = None if events is None else readers.read_events(_file(events))
     with about(events or "The simulation"):
         recording = simulation.simulate(chosen, table)
     if out is not None:

@@ -1,6 +1,6 @@
 """Two-photon output: Suite2p's plain arrays, or an NWB series of regions' activity."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,75 +9,24 @@ import pandas as pd
 
 from respona.errors import UserError, about, listed
 from respona.io import arrays
+from respona.io.formats import format_of
+from respona.io.nwb import opened_nwb
+from respona.io.regions import Activity, choose_series, nwb_activity, series_in, suite2p_activity, suite2p_files
 from respona.io.tables import read_table
 
 
-@dataclass(frozen=True)
-class Activity:
-    values: np.ndarray  # (frames, regions)
-    ids: np.ndarray  # (regions,) text
-    cells: np.ndarray  # (regions,) whether each was judged a cell
-    times: np.ndarray | None = None  # (frames,)
-    cortex: np.ndarray | None = None  # (regions, 2)
-
-
 def read_activity(path: Path, series: str | None) -> Activity:
-    if path.suffix.lower() == ".nwb":
-        return _read_nwb(path, series)
     with about(path):
+        if format_of(path) == "nwb":
+            with opened_nwb(path) as file:
+                chosen = choose_series(series_in(file), series, "--series")
+                cortex = _centres(chosen.rois.table, arrays.read_dataset(chosen.rois.data))
+                return replace(nwb_activity(chosen), cortex=cortex)
         if series is not None:
             raise UserError("--series is for NWB files. Leave it out.")
-        folder = suite2p_folder(path)
-    values, judged = (arrays.load_array(folder / name) for name in ("spks.npy", "iscell.npy"))
-    if values.ndim != 2 or judged.ndim not in (1, 2) or len(judged) != len(values) or values.dtype.kind not in "iuf":
-        raise UserError(
-            f"{folder}: spks.npy is {values.shape} and iscell.npy {judged.shape}. Both need a row a region."
-        )
-    return Activity(values.T, np.arange(len(values)).astype(str), judged.reshape(len(judged), -1)[:, 0] == 1)
-
-
-def suite2p_folder(path: Path) -> Path:
-    return arrays.folder_with(
-        path,
-        "spks.npy",
-        absent="Give a Suite2p plane's folder, or an NWB file",
-        several="There are several planes. Give one, or combined",
-    )
-
-
-def series_in(file: Any) -> dict[str, Any]:
-    from pynwb.ophys import RoiResponseSeries
-
-    found = (own for own in file.objects.values() if isinstance(own, RoiResponseSeries))
-    return dict(sorted((f"{own.parent.name}/{own.name}", own) for own in found))
-
-
-def _read_nwb(path: Path, name: str | None) -> Activity:
-    with arrays.opened_nwb(path) as file:
-        known = series_in(file)
-        found = [
-            own for key, own in known.items() if name is None or name.lower() in (key.lower(), *key.lower().split("/"))
-        ]
-        if len(found) != 1:
-            raise UserError(f"Give --series, from {listed(known)}." if known else "There is no imaging series.")
-        (series,), rows = found, arrays.read_dataset(found[0].rois.data)
-        values, table = arrays.read_dataset(series.data).reshape(len(series.data), -1), series.rois.table
-        values = values.T if values.shape[1] != len(rows) else values  # some writers put the regions first
-        stamped = series.timestamps is not None
-        times = (
-            arrays.read_dataset(series.timestamps)
-            if stamped
-            else series.starting_time + np.arange(len(values)) / series.rate
-        )
-        if values.shape != (len(times), len(rows)):
-            raise UserError(f"The series is {values.shape}, for {len(times):,} times and {len(rows):,} regions.")
-        judged = arrays.read_dataset(table["iscell"].data) if "iscell" in table.colnames else np.ones(len(table))
-        return Activity(
-            values * np.float32(series.conversion) + np.float32(series.offset),
-            arrays.read_dataset(table.id.data)[rows].astype(str),
-            judged.reshape(len(judged), -1)[rows, 0] == 1,
-            times,
-            _centres(table, rows),
+        files = suite2p_files(path, "spks")
+        return suite2p_activity(
+            {name: arrays.load_array(files[name]) for name in ("spks", "iscell") if name in files}, "spks"
         )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from respona.errors import UserError
+from respona.io.tables import label_text
 
 
 def _is(value: object, package: str, *names: str) -> bool:
@@ -45,12 +46,15 @@ def plain_times(value: Any) -> Any:
 
 
 def plain_spikes(value: Any) -> tuple[Any, dict[str, np.ndarray]]:
-    """The spikes or traces, and the (stretches, 2) that each unit was observed for, where the object says."""
+    """The spikes, and the (stretches, 2) that each unit was observed for, where the object says."""
     if _is(value, "pynapple", "TsGroup"):
         spikes = {str(unit): own.t for unit, own in value.items()}
         return spikes, dict.fromkeys(spikes, value.time_support.values)
-    if _is(value, "pynapple", "TsdFrame"):
-        return value.as_dataframe().rename(columns=str).rename_axis("time").reset_index(), {}
+    if _is(value, "pynapple", "Tsd"):  # as TsGroup.to_tsd makes them, with the units for values
+        if (value.values % 1).any():
+            raise UserError("The Tsd's values are no numbers of units. For a trace, give noise='gaussian'.")
+        spikes = {label_text(float(unit)): value.t[value.values == unit] for unit in np.unique(value.values)}
+        return spikes, dict.fromkeys(spikes, value.time_support.values)
     if _is(value, "spikeinterface", "BaseSorting"):
         _check_one(value.get_num_segments(), "sorting")
         return {str(unit): value.get_unit_spike_train(unit, return_times=True) for unit in value.get_unit_ids()}, {}
@@ -68,6 +72,17 @@ def plain_spikes(value: Any) -> tuple[Any, dict[str, np.ndarray]]:
     return by_unit, {unit: np.array([[*map(plain_times, (own.t_start, own.t_stop))]]) for unit, own in by_unit.items()}
 
 
+def plain_traces(value: Any) -> tuple[Any, dict[str, np.ndarray]]:
+    """As `plain_spikes`. Traces say themselves which samples are missing."""
+    if _is(value, "pynapple", "Tsd"):
+        return {"time": value.t, "0": value.values}, {}
+    return plain_signals(value) if _is(value, "pynapple", "TsdFrame") else plain_arrays(value), {}
+
+
+def plain_phase(value: Any) -> Any:
+    return plain_traces(value)[0] if _is(value, "pynapple", "Tsd", "TsdFrame") else plain_times(value)
+
+
 def _check_one(segments: int, what: str) -> None:
     if segments != 1:
         raise UserError(f"The {what} has {segments} segments, each with a clock of its own. Give one of them.")
@@ -75,9 +90,14 @@ def _check_one(segments: int, what: str) -> None:
 
 def plain_events(value: Any) -> Any:
     if _is(value, "pynapple", "IntervalSet"):
-        return value.as_dataframe().rename(columns={"start": "time"})
+        return value.as_dataframe().rename(columns={"start": "time"}).assign(duration=value.end - value.start)
+    if _is(value, "pynapple", "Tsd"):  # a sampled line, or times with a value each
+        return {"time": value.t, "value": value.values}
+    if _is(value, "pynapple", "TsdFrame"):
+        return plain_signals(value)
     if _is(value, "neo", "Event", "Epoch"):
         labels = {"label": value.labels} if len(value.labels) else {}
+        labels |= {"duration": plain_times(value.durations)} if _is(value, "neo", "Epoch") else {}
         return pd.DataFrame({"time": plain_times(value.times)} | labels | dict(value.array_annotations))
     return plain_times(value)
 

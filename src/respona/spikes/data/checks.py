@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from respona.errors import UserError, listed
-from respona.io.tables import column_key, in_natural_order, label_text
+from respona.io.cells import column_key
+from respona.io.tables import in_natural_order, label_text
 from respona.spikes.data.adapters import plain_times
 
 LATEST_TIME = 1e11  # seconds; past any clock, and within what whole microseconds can count
@@ -61,12 +62,3 @@ def by_label(times: np.ndarray, labels: Any) -> dict[str, np.ndarray]:
     ends = np.cumsum(np.bincount(codes))[:-1]
     order = np.argsort(codes, kind="stable")  # a radix sort, for small codes
     return {name: times[rows] for name, rows in zip(names, np.split(order, ends), strict=False)}
-
-
-def from_samples(by_unit: dict[str, np.ndarray], sample_rate: float) -> dict[str, np.ndarray]:
-    if any((to_seconds(times, "Spike times", np.inf) % 1).any() for times in by_unit.values()):
-        raise UserError(
-            "--sample-rate says that spike times are sample numbers, but some are not whole. "
-            "Leave it out for times in seconds, or give --noise gaussian for traces."
-        )
-    return {unit: to_seconds(times / sample_rate, "Spike times") for unit, times in by_unit.items()}

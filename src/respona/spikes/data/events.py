@@ -1,6 +1,6 @@
 """The events table, checked."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,9 +8,13 @@ import numpy as np
 import pandas as pd
 
 from respona.errors import UserError, listed
-from respona.io.tables import column_key, label_text
-from respona.spikes.data.adapters import plain_events
-from respona.spikes.data.checks import columns_of, encode, to_seconds
+from respona.io.cells import column_key
+from respona.io.tables import label_text
+from respona.spikes.data.checks import columns_of, to_seconds
+from respona.spikes.data.columns import joined_labels
+from respona.spikes.data.inputs import given_events
+from respona.spikes.data.request import Request, proposal, split_keys
+from respona.spikes.settings import SpikeSettings
 
 
 @dataclass(frozen=True)
@@ -25,19 +29,39 @@ class Events:
 
     @classmethod
     def parse(cls, events: Any, by: str | None, covariates: Sequence[str] = ()) -> "Events":
-        events = plain_events(events)
-        table = events if isinstance(events, pd.DataFrame | Mapping) else {"time": to_seconds(events, "Event times")}
-        column = "type" if by is None else column_key(by)
-        columns = columns_of(table, ["time", *([column] if by else []), *map(column_key, covariates)], "events")
+        """From any form that `SpikeModel.fit` takes."""
+        request = Request.of(SpikeSettings.parse({"by": by, "covariates": covariates}))
+        return cls.from_table(given_events(events, request), by, covariates)
+
+    @classmethod
+    def from_table(cls, table: pd.DataFrame, by: str | None, covariates: Sequence[str] = ()) -> "Events":
+        """From one that `event_table` returned. Several columns `by` give names such as reward_large."""
+        keys = [key for key in ["type"] if key in table] if by is None else split_keys(by, list(table))
+        columns = columns_of(table.reset_index(drop=True), ["time", *keys, *map(column_key, covariates)], "events")
         times = to_seconds(columns["time"], "Event times")
         if not len(times):
             raise UserError("There are no events. Give at least one.")
-        if not column or column not in columns:
-            return cls(times, np.zeros(len(times), np.intp), ["all"], columns, np.arange(len(times)))
-        kinds, names = encode(columns[column], f"event {column!r}")
-        kinds = kinds.astype(np.intp)
-        check_distinct(names, column)
-        return cls(times, kinds, names, columns, np.arange(len(times)))
+        kinds, names = np.zeros(len(times), np.intp), ["all"]
+        if keys:
+            labels = joined_labels(table, keys, f"event {keys[0]!r}")
+            kinds, names = labels.codes.astype(np.intp), list(labels.categories)
+            check_distinct(names, ",".join(keys))
+        return cls(times, kinds, names, columns, table.index.to_numpy())
+
+    def check_repeats(self) -> None:
+        """A fit leaves out a row that repeats another's time and kernel. Most rows would point to a misreading."""
+        table = pd.DataFrame({"time": self.times, "kind": self.kinds})
+        if len(table) < 6 or table.duplicated().mean() <= 0.5:
+            return
+        remedy = "Do they count within trials, or were they rounded? See --trial-column and --event-times"
+        for key, column in self.columns.items():
+            if (
+                key != "time"
+                and pd.Series(column).nunique() <= 50
+                and not table.assign(other=column).duplicated().any()
+            ):
+                remedy = f"They differ in {key!r}: choose one of its values with --where, or give {proposal('by', key)}"
+        raise UserError(f"The {len(table):,} events have only {len(set(self.times)):,} different times. {remedy}.")
 
     def as_text(self, rows: np.ndarray) -> dict[str, list[str | None]]:
         return {

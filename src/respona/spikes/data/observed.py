@@ -11,6 +11,7 @@ from respona.spikes.data.recording import Recording
 MARGIN_BLOCKS = 3  # without trials, the baseline is fitted this far beyond the first and last event
 DUE_IN_TRIALS, DUE_IN_GAP = 50, 20  # no silence is believed in which so many spikes were due
 SHORTEST_GAP, GAP_SHARE = 0.5, 0.1  # seconds, and the share of the time that such gaps may take
+LONGEST_PAUSE = 20  # seconds for which a brain may fall silent, as under anaesthesia
 _REMEDY = "Are they on different clocks, or in different units? Give all on one clock; see also --event-unit"
 
 
@@ -133,9 +134,20 @@ def _check_no_shared_gaps(recording: Recording, windows: np.ndarray, start: floa
         return
     usual = between[between < DUE_IN_GAP / 2 * between.mean()].mean()
     silent = np.flatnonzero(gaps > max(SHORTEST_GAP, DUE_IN_GAP * usual))
+    if recording.continuous or _are_pauses(spikes[silent], spikes[silent + 1], windows):
+        silent = silent[gaps[silent] > LONGEST_PAUSE]
     if (share := gaps[silent].sum() / (stop - start)) > GAP_SHARE:
         raise UserError(
             f"All units fall silent together for {share:.0%} of the time, first from {spikes[silent[0]]:g} to "
             f"{spikes[silent[0] + 1]:g} s. Were spikes kept only in trials? Give the observed time with --trials, "
             "as a single trial if the silences are real."
         )
+
+
+def _are_pauses(starts: np.ndarray, stops: np.ndarray, windows: np.ndarray) -> bool:
+    """Whether silences come at irregular times, and take no heed of the events, unlike the gaps between trials."""
+    if len(starts) < 10:
+        return False
+    active, middles = starts[1:] - stops[:-1], windows.mean(axis=1)
+    during = touches(np.c_[middles, middles + 1e-6], np.c_[starts, stops]).mean()
+    return bool(active.std() > 0.5 * active.mean() and during > 0.3 * (stops - starts).sum() / (stops[-1] - starts[0]))

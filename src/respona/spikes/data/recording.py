@@ -1,6 +1,5 @@
 """One recording's spikes or traces, events, trials and breaths, checked."""
 
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,15 +7,19 @@ import numpy as np
 import pandas as pd
 
 from respona.errors import UserError
-from respona.io.tables import column_key
-from respona.spikes.data import adapters as objects
-from respona.spikes.data.checks import by_label, columns_of, from_samples, to_seconds
+from respona.spikes.data import event_tables, inputs
+from respona.spikes.data.checks import to_seconds
 from respona.spikes.data.events import Events
-from respona.spikes.data.samples import parse_cycles, parse_traces
-from respona.spikes.data.signals import Signal, parse_signals
+from respona.spikes.data.request import Request
+from respona.spikes.data.samples import parse_cycles
+from respona.spikes.data.signals import Signal, given_signals
+from respona.spikes.data.sorting import Sorting
+from respona.spikes.data.trials import TrialClock, observed_trials
 from respona.spikes.data.unit_columns import parse_unit_columns
+from respona.spikes.read_settings import ReadSettings
 from respona.spikes.settings import SpikeSettings
 
+FASTEST = 1000  # Hz; no neuron keeps this up
 DAY, MAX_UNITS = 86_400, 50_000
 FEWEST = 10  # spikes, or samples, from which a unit is fitted
 
@@ -38,6 +41,7 @@ class Recording:
     session: dict[str, str] = field(default_factory=dict)  # the other columns of its --sessions row
     unit_columns: pd.DataFrame = field(default_factory=pd.DataFrame)  # indexed by the keys of `spikes`, or empty
     notes: list[str] = field(default_factory=list)  # sentences on how the files were read, for the result's summary
+    continuous: bool = False  # whether its format leaves out no time, so that a silence of all units is real
 
     @classmethod
     def from_arrays(
@@ -50,31 +54,67 @@ class Recording:
         *,
         signals: Any = None,
         units: Any = None,
+        reading: ReadSettings | None = None,
     ) -> "Recording":
         """Takes the forms that `SpikeModel.fit` lists."""
-        if phase is None and (idle := settings.changed("align", "phase_rate", "inhalation")):
-            raise UserError(f"{idle[0]} needs the breathing: give --phase.")
-        if events is None:
-            idle = settings.changed("by", "kernels", "shared", "covariates", "since_last", "align")
-            if signals is None:  # then events are searched for, by a model with no other terms
-                idle += settings.changed("history") + ["--phase"] * (phase is not None)
-            if idle:
-                raise UserError(f"{idle[0]} needs the events' times: give --events.")
-        traces, (spikes, observed) = None, objects.plain_spikes(spikes)
-        if settings.noise == "gaussian":
-            times, traces = parse_traces(spikes, settings.sample_rate)
-            by_unit = dict.fromkeys(traces, times)
-        else:
-            by_unit = _spikes_by_unit(spikes, settings.sample_rate)
+        request = Request.of(settings, reading)
+        sorting = inputs.given_sorting(spikes, request).kept(request)
+        request.spike_rate = sorting.sample_rate
+        recording = cls.assemble(
+            sorting,
+            request,
+            events=None if events is None else inputs.given_events(events, request, sorting),
+            trials=None if trials is None else inputs.given_trials(trials, request),
+            phase=phase,
+            signals={} if signals is None else given_signals(signals, request, sorting, wanted=None),
+            units=units,
+        )
+        request.check_all_heeded()
+        return recording
+
+    @classmethod
+    def assemble(
+        cls,
+        sorting: Sorting,
+        request: Request,
+        *,
+        events: pd.DataFrame | None = None,
+        trials: pd.DataFrame | None = None,
+        phase: Any = None,
+        signals: dict[str, Signal] | None = None,
+        units: Any = None,
+    ) -> "Recording":
+        """From what readers return: --where is applied, and all times are put on one clock and checked."""
+        settings, clock = request.settings, sorting.clock
+        if events is None and clock is not None and request.reading.event_times is not None:
+            events = event_tables.event_table(clock.table, request, sorting)
+        _check_needs(settings, events is not None, phase is not None, bool(signals))
+        known = sorting.columns.reindex(list(sorting.spikes))
+        if units is not None:
+            stated = parse_unit_columns(units, list(sorting.spikes))
+            known = known.drop(columns=list(stated), errors="ignore").join(stated)
+        sorting = sorting.chosen(known, request)
+        if clock is not None:
+            if phase is not None:
+                raise UserError("--phase needs times on one clock, and these count within each trial. Leave it out.")
+            clock, events = _within_trials(clock if trials is None else clock.with_spans(trials), events, request)
+        elif events is not None:
+            events = event_tables.on_one_clock(events, request, sorting.span, trials)
+        parsed = None if events is None else Events.from_table(events, settings.by, settings.covariates)
+        if parsed is not None:
+            parsed.check_repeats()
         return cls(
-            by_unit,
-            traces,
-            None if events is None else Events.parse(events, settings.by, settings.covariates),
-            None if trials is None else _trials(objects.plain_trials(trials)),
+            sorting.spikes if sorting.traces else checked_spikes(sorting),
+            sorting.traces,
+            parsed,
+            clock.observed if clock else None if trials is None else observed_trials(trials, request),
             None if phase is None else parse_cycles(phase, settings),
-            observed,
-            signals={} if signals is None else parse_signals(signals, wanted=None),
-            unit_columns=pd.DataFrame() if units is None else parse_unit_columns(units, list(by_unit)),
+            sorting.observed,
+            request.dropped,
+            signals=signals or {},
+            unit_columns=known.loc[list(sorting.spikes)].rename_axis("unit") if known.shape[1] else pd.DataFrame(),
+            notes=request.notes,
+            continuous=sorting.continuous,
         )
 
     def only(self, units: list[str]) -> "Recording":
@@ -89,60 +129,68 @@ class Recording:
         return min(times[0] for times in active), max(times[-1] for times in active)
 
 
-def _spikes_by_unit(spikes: Any, sample_rate: float | None) -> dict[str, np.ndarray]:
-    if isinstance(spikes, pd.Series) and spikes.dtype == object:
-        spikes = dict(spikes.items())
-    elif isinstance(spikes, pd.Series) and column_key(spikes.index.name) == "unit":
-        spikes = {"unit": spikes.index, "time": spikes.to_numpy()}
-    elif isinstance(spikes, np.ndarray) and spikes.shape[1:] == (2,):
-        raise UserError('Spikes in two columns are ambiguous. Name them: {"unit": array[:, 0], "time": array[:, 1]}.')
-    if isinstance(spikes, pd.DataFrame) or (isinstance(spikes, Mapping) and "time" in map(column_key, spikes)):
-        columns = columns_of(spikes, ["unit", "time"], "spikes")
-        spikes = by_label(to_seconds(columns["time"], "Spike times"), columns["unit"])
-    elif not isinstance(spikes, Mapping):
-        if isinstance(spikes, str) or not isinstance(spikes, Iterable):
-            raise UserError("Spikes must be a table, or each unit's times. To read files, use respona.spikes.fit.")
-        spikes = list(spikes)
-        spikes = dict(enumerate(spikes if spikes and np.ndim(spikes[0]) else [spikes]))
-    by_unit = {str(unit): np.sort(to_seconds(times, f"Spike times of unit {unit}")) for unit, times in spikes.items()}
-    if len(by_unit) < len(spikes):
-        raise UserError("Two units have the same name when written as text. Rename one.")
+def _check_needs(settings: SpikeSettings, events: bool, phase: bool, signals: bool) -> None:
+    if not phase and (idle := settings.changed("align", "phase_rate", "inhalation")):
+        raise UserError(f"{idle[0]} needs the breathing: give --phase.")
+    if not events:
+        idle = settings.changed("by", "kernels", "shared", "covariates", "since_last", "align")
+        if not signals:  # then events are searched for, by a model with no other terms
+            idle += settings.changed("history") + ["--phase"] * phase
+        if idle:
+            raise UserError(f"{idle[0]} needs the events' times: give --events.")
+
+
+def _within_trials(
+    clock: TrialClock, events: pd.DataFrame | None, request: Request
+) -> tuple[TrialClock, pd.DataFrame | None]:
+    """The events on the trials' clock, with their trials' conditions. A trial goes if --where takes all its events."""
+    if events is not None:
+        placed, trial_of = clock.place(events, "events")
+        if placed.index.isin(events.index).all():
+            request.drop("events", {"of no trial that is fitted": events.index.difference(placed.index).to_numpy()})
+        conditions = {key: column.to_numpy()[trial_of] for key, column in clock.table.items() if key not in placed}
+        placed = event_tables.with_type(placed.assign(**conditions))
+        events = event_tables.chosen_events(placed, request)
+        clock = clock.without(np.setdiff1d(trial_of, trial_of[placed.index.isin(events.index)]))
+    first, last = np.nanmin(clock.spans), np.nanmax(clock.spans)
+    request.notes.append(
+        f"Times count within each of {clock.kept.sum():,} trials, from {first:.4g} to {last:.4g} s. In the results, "
+        f"the trials' zeros lie {clock.period:g} s apart."
+    )
+    return clock, events
+
+
+def checked_spikes(sorting: Sorting) -> dict[str, np.ndarray]:
+    """Sorted, and refused if they cannot be the seconds at which neurons fired."""
+    if len(sorting.spikes) > MAX_UNITS:
+        raise UserError(
+            f"There are {len(sorting.spikes):,} units, and the limit is {MAX_UNITS:,}. Are the columns swapped?"
+        )
+    by_unit = {unit: to_seconds(times, f"Spike times of unit {unit}") for unit, times in sorting.spikes.items()}
+    by_unit = {unit: np.sort(times) if (times[1:] < times[:-1]).any() else times for unit, times in by_unit.items()}
     if not any(map(len, by_unit.values())):
         raise UserError("There are no spikes. Check the export.")
-    if len(by_unit) > MAX_UNITS:
-        raise UserError(f"There are {len(by_unit):,} units, and the limit is {MAX_UNITS:,}. Are the columns swapped?")
-    if sample_rate is not None:
-        by_unit = from_samples(by_unit, sample_rate)
-    busiest = max(by_unit.values(), key=len)
-    if len(busiest) >= 50 and np.ptp(np.quantile(busiest, [0.05, 0.95])) > DAY / 4 and np.median(np.diff(busiest)) > 2:
+    busiest, clock = max(by_unit.values(), key=len), sorting.clock
+    if len(busiest) < 50:
+        return by_unit
+    if (distinct := np.count_nonzero(np.diff(busiest)) + 1) < len(busiest) / 10:
         raise UserError(
-            f"Spike times run from {busiest[0]:g} to {busiest[-1]:g}, which would be many hours, and even the busiest "
-            f"unit's are typically {np.median(np.diff(busiest)):.3g} apart. "
+            f"The busiest unit's {len(busiest):,} spikes have only {distinct:,} different times, from {busiest[0]:g} "
+            f"to {busiest[-1]:g}. Are they the numbers of units, counts, or a digital line? See --spike-times and "
+            "--axes."
+        )
+    first, last = (busiest[0], busiest[-1]) if clock is None else (np.nanmin(clock.spans), np.nanmax(clock.spans))
+    seconds = np.ptp(np.quantile(busiest, [0.05, 0.95])) if clock is None else last - first
+    if seconds > (DAY / 4 if clock is None else 200) and np.median(np.diff(busiest)) > 2:
+        raise UserError(
+            f"Spike times run from {first:g} to {last:g}, which would be {'long trials' if clock else 'many hours'}, "
+            f"and even the busiest unit's are typically {np.median(np.diff(busiest)):.3g} apart. "
             "Are they milliseconds or samples? Give --time-unit ms or --sample-rate, or convert all times to seconds."
         )
+    rates = [len(times) / max(times[-1] - times[0], 1e-3) for times in by_unit.values() if len(times) >= 50]
+    if (usual := np.median(rates)) > FASTEST:
+        raise UserError(
+            f"The units would fire at {usual:,.0f} Hz, as no neuron does. Are several units or trials on top of each "
+            "other, or the times in minutes? See --unit-column and --trial-column."
+        )
     return by_unit
-
-
-def _trials(trials: Any) -> np.ndarray:
-    if not isinstance(trials, pd.DataFrame | Mapping):
-        pairs = np.asarray(trials, dtype=object)
-        if pairs.ndim != 2 or pairs.shape[1] != 2:
-            raise UserError(f"Trials have shape {pairs.shape}. Give a start and a stop for each: (trials, 2).")
-        trials = {"start": pairs[:, 0], "stop": pairs[:, 1]}
-    columns = columns_of(trials, ["start", "stop"], "trials")
-    spans = np.column_stack([to_seconds(columns[end], f"Trial {end}s") for end in ("start", "stop")])
-    if not len(spans):
-        raise UserError("There are no trials. Give at least one, or no trials table.")
-    spans = spans[np.argsort(spans[:, 0])]
-    if len(short := spans[spans[:, 1] - spans[:, 0] < 1e-4]):
-        raise UserError(
-            f"A trial starts at {short[0, 0]:g} s and stops at {short[0, 1]:g} s. Each must stop after it starts."
-        )
-    if len(early := np.flatnonzero(spans[1:, 0] < spans[:-1, 1] - 1e-6)):
-        (start, stop), (following, _) = spans[early[0] : early[0] + 2]
-        raise UserError(
-            f"Trials overlap: one runs from {start:g} to {stop:g} s, and the next starts at {following:g} s. "
-            "Shorten or merge them, so that no spike counts twice."
-        )
-    spans[:-1, 1] = np.minimum(spans[:-1, 1], spans[1:, 0])  # rounding may leave touching trials a hair apart
-    return spans

@@ -8,9 +8,14 @@ import numpy as np
 import pandas as pd
 
 from respona.errors import UserError, listed
-from respona.io.tables import column_key
+from respona.io.cells import column_key
 from respona.spikes.data.adapters import plain_signals
 from respona.spikes.data.checks import to_seconds
+from respona.spikes.data.columns import falls_back
+from respona.spikes.data.request import Request
+from respona.spikes.data.sorting import Sorting
+from respona.spikes.data.trace_tables import as_table, seconds_in, time_name
+from respona.spikes.data.trials import refuse_restart
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,41 @@ def parse_signals(value: Any, wanted: Sequence[str] | None = None) -> dict[str, 
         if not wanted:
             raise UserError("There is no signal. Give a column of numbers for each, beside one of time.")
     return {name: _checked(name, *pairs[name]) for name in choose_signals(list(pairs), wanted)}
+
+
+def given_signals(
+    value: Any, request: Request, sorting: Sorting | None, wanted: Sequence[str] | None
+) -> dict[str, Signal]:
+    """As `parse_signals`, but a table is read as the options say, and put on the clock of the `sorting`."""
+    if not isinstance(value, pd.DataFrame):
+        signals = parse_signals(value, wanted)
+        if sorting is None or sorting.clock is None:
+            return signals
+        tables = [pd.DataFrame({"time": own.times, name: own.values}) for name, own in signals.items()]
+        return {name: own for table in tables for name, own in given_signals(table, request, sorting, None).items()}
+    table, clock = as_table(value), sorting and sorting.clock
+    # --sample-times is the traces', unless this table has that column too.
+    own = request if column_key(request.reading.sample_times) in map(column_key, table) else Request.of()
+    if (time := time_name(table, own)) is not None:
+        table = table.drop(columns=time).assign(time=seconds_in(table, time, request, "event_unit"))
+    else:
+        table = table.assign(time=signal_times(len(table), request, sorting))
+    table = table.rename(columns=column_key).dropna(subset="time")
+    table = table[request.selection.rows(table, "signals")]
+    if clock:
+        table = clock.place(table, "signals")[0].drop(columns=clock.keys, errors="ignore")
+    elif len(rows := falls_back(table["time"].to_numpy())) and request.take("trial_column") != "":
+        refuse_restart(table["time"].to_numpy(), rows[0], "the signals")
+    return parse_signals(table, wanted)
+
+
+def signal_times(samples: int, request: Request, sorting: Sorting | None) -> np.ndarray:
+    """Of signals that come without any."""
+    if (rate := request.take("signal_rate")) is not None:
+        return np.arange(samples) / rate
+    if sorting is None or sorting.samples is None or len(sorting.samples) != samples or sorting.clock:
+        raise UserError("The signals have no column 'time'. Give their samples per second as --signal-rate.")
+    return sorting.samples
 
 
 def choose_signals(present: Sequence[str], wanted: Sequence[str] | None) -> list[str]:

@@ -1,26 +1,36 @@
 """TTL events of Open Ephys binary recordings, on the clock of the file that was sorted.
 
 Open Ephys counts samples from the start of acquisition, and a sorter from the start of its file. Each stream also has a
-clock of its own, so events cross from one to another only through the synchronised timestamps of GUI 0.6 and later.
+clock of its own, so events cross from one to another through a line that both recorded, or through the synchronised
+timestamps of GUI 0.6 and later.
 """
 
 import json
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product, takewhile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from respona.errors import UserError, about, listed
+from respona.errors import UserError, listed
 from respona.io.arrays import load_array
+from respona.spikes.data import lines
+from respona.spikes.data.event_tables import joined_events
+from respona.spikes.data.request import Request
+from respona.spikes.data.sorting import Sorting
 from respona.spikes.read_settings import ReadSettings
-from respona.spikes.readers.sorting import Sorting
+from respona.spikes.readers import description, sync
+from respona.spikes.readers.reader import Reader
+from respona.status import Inspection
 
 STRUCTURE = "structure.oebin"
 AGREEMENT = 0.002  # seconds within which two streams' edges are the same
 ANCHORS = 10_000
+JUMP = 0.02  # seconds by which timestamps may part from the sample numbers at once, before they count as broken
+SAME_START = 0.2  # seconds within which the streams of one recording start
 
 
 def _column(path: Path) -> np.ndarray:
@@ -71,6 +81,10 @@ class Edges:
     def of(self, line: int) -> pd.DataFrame:
         return self.table[self.table["state"].abs() == line]
 
+    def rises(self, line: int) -> np.ndarray:
+        """Sample numbers."""
+        return self.table["sample"][self.table["state"] == line].to_numpy(float)
+
     @property
     def lines(self) -> list[int]:
         return sorted(set(self.table["state"].abs().tolist()) - {0})
@@ -81,6 +95,7 @@ class Stream:
     folder: Path
     rate: float
     channels: int
+    own_clock: bool = False  # from GUI 1.0, an Acquisition Board's timestamps are not aligned to other streams'
 
     @property
     def name(self) -> str:
@@ -100,17 +115,16 @@ class Stream:
         inside = samples.clip(first, last)
         return np.searchsorted(self.samples, inside.round().astype(self.samples.dtype)) + (samples - inside.round())
 
-    def samples_at(self, seconds: np.ndarray, own: list[Edges]) -> np.ndarray:
+    def anchors(self, own: list[Edges]) -> tuple[np.ndarray, np.ndarray]:
+        """Sample numbers and their timestamps, from the first sync pulse until the timestamps first jump."""
         rows = np.unique(np.linspace(0, len(self.samples) - 1, ANCHORS).astype(int))
-        anchors = pd.DataFrame({"sample": self.samples[rows], "seconds": _synchronised(self.folder, rows)})
-        anchors = pd.concat([anchors, *(edges.table[["sample", "seconds"]] for edges in own)]).dropna()
-        if anchors.empty or np.isnan(seconds).any():
-            raise UserError(
-                f"The events and the spikes' stream {self.name} have different clocks, which were not synchronised. "
-                "Use a line of the spikes' own stream, or align them and give a table."
-            )
-        known, samples = anchors.sort_values("seconds")[["seconds", "sample"]].to_numpy(float).T
-        return np.interp(seconds, known, samples) + (seconds - seconds.clip(known[0], known[-1])) * self.rate
+        table = pd.DataFrame({"sample": self.samples[rows], "seconds": _synchronised(self.folder, rows)})
+        table = pd.concat([table, *(edges.table[["sample", "seconds"]] for edges in own)]).dropna()
+        samples, seconds = table.drop_duplicates("sample").sort_values("sample").to_numpy(float).T
+        elapsed = np.diff(samples) / self.rate
+        jumps = np.flatnonzero(np.abs(np.diff(seconds) - elapsed) > JUMP + 5e-4 * elapsed)
+        sound = slice(jumps[0] + 1 if len(jumps) else None)
+        return samples[sound], seconds[sound]
 
 
 @dataclass(frozen=True)
@@ -119,6 +133,9 @@ class Session:
 
     streams: list[Stream]
     edges: list[Edges]
+
+    def edges_of(self, stream: Stream) -> list[Edges]:
+        return [edges for edges in self.edges if edges.stream == stream.name]
 
     @property
     def lines(self) -> list[int]:
@@ -145,55 +162,102 @@ def read_session(path: Path, origin: str = "") -> Session:
             f"There are several recordings. Give the one that was sorted: {', '.join(map(str, found[:8]))}."
         )
     try:
+        structure = json.loads((found[0] / STRUCTURE).read_bytes())
+        recent = not str(structure.get("GUI version", "0")).startswith("0")
         streams = [
             Stream(
-                found[0] / "continuous" / Path(own["folder_name"]).name, float(own["sample_rate"]), own["num_channels"]
+                found[0] / "continuous" / Path(own["folder_name"]).name,
+                float(own["sample_rate"]),
+                own["num_channels"],
+                recent and bool(re.search(r"acquisition.?board", own["folder_name"], re.I)),
             )
-            for own in json.loads((found[0] / STRUCTURE).read_bytes())["continuous"]
+            for own in structure["continuous"]
         ]
         if not all(1 <= stream.rate <= 1e6 for stream in streams):
             raise ValueError("a sample rate is out of range")
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise UserError(f"{found[0] / STRUCTURE} is damaged ({error}). Copy the recording again.") from None
     folders = [path.resolve()] if is_ttl_folder(path) else sorted(filter(is_ttl_folder, found[0].glob("events/*/*")))
     return Session(streams, [Edges(folder) for folder in folders])
 
 
-def read_open_ephys(path: Path, sorting: Sorting | None, reading: ReadSettings) -> tuple[pd.DataFrame, list[Path]]:
-    """Each edge's `time`, `line` and `duration`, and the files that say so. Several lines are each a `type`."""
-    with about(path):
-        session = read_session(path, "" if sorting is None else sorting.origin)
-        if sorting is not None and session.streams and reading.first_sample is None:
-            _check_same_recording(session, sorting, reading)
-        stream = _sorted_stream(session, sorting, reading)
-        rate = (sorting and sorting.sample_rate) or (stream and stream.rate)
-        if not rate or (stream is None and reading.first_sample is None):
-            raise UserError(
-                f"Without its {STRUCTURE}, the sample rate and the number of the sorted file's first sample are not "
-                "known. Give the whole recording, or --first-sample and, unless the spikes state it, --sample-rate."
-            )
-        tables, files = [], list[Path]()
-        for line in reading.line or [_only_line(session)]:
-            edges = _edges_of(session, line, stream, reading.event_stream)
-            samples, states = edges.of(line)["sample"].to_numpy(float), edges.of(line)["state"].to_numpy()
-            if stream is not None and edges.stream != stream.name:
-                own = [other for other in session.edges if other.stream == stream.name]
-                samples = stream.samples_at(edges.of(line)["seconds"].to_numpy(), own)
-            places = (
-                stream.places(samples)
-                if stream and reading.first_sample is None
-                else samples - (reading.first_sample or 0)
-            )
-            durations = np.where(np.diff(states, append=states[-1]), np.diff(places, append=np.nan), np.nan) / rate
-            table = pd.DataFrame({"time": places / rate, "line": line, "duration": durations})
-            tables.append(table[(states > 0) == (reading.edge == "rising")])
-            files += sorted(edges.folder.glob("*.npy"))
-            if stream is not None and sorting is not None and reading.first_sample is None:
-                _check_length(stream, sorting, places.max(), rate)
-        events = pd.concat(tables).sort_values("time", kind="stable", ignore_index=True)
-        if events.empty:
-            raise UserError(f"There is no {reading.edge} edge on that line. Choose another --line or --edge.")
-    return events.assign(type="line " + events["line"].astype(str)) if len(tables) > 1 else events, files
+def _read_events(path: Path, request: Request, sorting: Sorting | None) -> pd.DataFrame:
+    """Each edge's `time`, `line` and `duration`. Several lines are each a `type`."""
+    reading, session = request.reading, read_session(path, "" if sorting is None else sorting.origin)
+    if sorting is not None and session.streams and reading.first_sample is None:
+        _check_same_recording(session, sorting, reading)
+    stream = _sorted_stream(session, sorting, reading)
+    rate = (sorting and sorting.sample_rate) or (stream and stream.rate)
+    if not rate or (stream is None and reading.first_sample is None):
+        raise UserError(
+            f"Without its {STRUCTURE}, the sample rate and the number of the sorted file's first sample are not "
+            "known. Give the whole recording, or --first-sample and, unless the spikes state it, --sample-rate."
+        )
+    parts = {}
+    for line in reading.line or [_only_line(session)]:
+        edges = _edges_of(session, line, stream, reading.event_stream)
+        samples = edges.of(line)["sample"].to_numpy(float)
+        if stream is not None and edges.stream != stream.name:
+            samples = _carried(samples, session, edges.stream, stream, request)
+        if stream is None or reading.first_sample is not None:
+            places = samples - (reading.first_sample or 0)
+        else:
+            places = stream.places(samples)
+            places += 0 if sorting is None else _samples_before(stream, sorting, places.max(), rate)
+        times = sorting.adjust(places / rate) if sorting and sorting.adjust else places / rate
+        parts[f"line {line}"] = lines.pulses(times, edges.of(line)["state"].to_numpy() > 0, reading.edge).assign(
+            line=line
+        )
+        request.files += sorted(edges.folder.glob("*.npy"))
+    return joined_events(parts)
+
+
+def _carried(samples: np.ndarray, session: Session, name: str, target: Stream, request: Request) -> np.ndarray:
+    """From the sample numbers of the stream `name` to the target's. A line that both saw overrules the timestamps."""
+    if (source := next((stream for stream in session.streams if stream.name == name), None)) is None:
+        raise UserError(f"{STRUCTURE} does not list the stream {name}. Use a line of the spikes' own stream.")
+    anchors = [stream.anchors(session.edges_of(stream)) for stream in (source, target)]
+    shared = _shared_lines(session, source, target)
+
+    def by_timestamps(samples: np.ndarray) -> np.ndarray:
+        return sync.carried(sync.carried(samples, *anchors[0], 1 / source.rate), *anchors[1][::-1], target.rate)
+
+    if all(len(known) > 1 for known, _ in anchors):
+        errors = [np.abs(by_timestamps(ours) - theirs).max() / target.rate for ours, theirs in shared]
+        apart = abs(by_timestamps(source.samples[:1].astype(float))[0] - target.samples[0]) / target.rate
+        covered = np.ptp(anchors[0][0]) > 0.05 * np.ptp(samples)
+        unchecked = not shared and apart < SAME_START and covered and not source.own_clock and not target.own_clock
+        if unchecked or min(errors, default=np.inf) < AGREEMENT:
+            return by_timestamps(samples)
+    if not shared:
+        raise UserError(
+            f"The events and the spikes' stream {target.name} have different clocks, which were not synchronised. "
+            "Use a line of the spikes' own stream, or align them and give a table."
+        )
+    ours, theirs = max(shared, key=lambda pair: len(pair[0]))
+    request.notes.append(f"The events are carried to {target.name} by {len(ours):,} edges that both streams recorded.")
+    return sync.carried(samples, ours, theirs, target.rate / source.rate)
+
+
+def _shared_lines(session: Session, source: Stream, target: Stream) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each sync line, the sample numbers of its rising edges in both streams."""
+    ours, theirs = (
+        [
+            (line, (edges.rises(line) - stream.samples[0]) / stream.rate)
+            for edges in session.edges_of(stream)
+            for line in edges.lines
+        ]
+        for stream in (source, target)
+    )
+    found = []
+    for (line, times), (other_line, other) in product(ours, theirs):
+        # Pulses on two different lines might be a command and its late effect, unless they come like a clock's.
+        steps = np.diff(times)
+        regular = len(steps) >= 10 and np.ptp(np.quantile(steps, [0.1, 0.9])) < AGREEMENT
+        reach = min(0.45 * np.median(steps), 2) if len(steps) else 0
+        if (line == other_line or regular) and reach > SAME_START and (pair := sync.paired_edges(times, other, reach)):
+            found.append((pair[0] * source.rate + source.samples[0], pair[1] * target.rate + target.samples[0]))
+    return found
 
 
 def _matching(name: str, names: list[str], option: str) -> str:
@@ -207,9 +271,8 @@ def _matching(name: str, names: list[str], option: str) -> str:
 def _check_same_recording(session: Session, sorting: Sorting, reading: ReadSettings) -> None:
     """Against where the sorting lies, and what its dat_path says. The data may have been moved since."""
     recording = session.streams[0].folder.resolve().parents[1]
-    around = [
-        folder for file in sorting.files[:1] for folder in file.resolve().parents if (folder / STRUCTURE).exists()
-    ]
+    above = [] if sorting.folder is None else [sorting.folder.resolve(), *sorting.folder.resolve().parents]
+    around = [folder for folder in above if (folder / STRUCTURE).exists() and len(sorting.raw_files) < 2]
     named = re.findall(r"/(experiment\d+/recording\d+)/", sorting.origin)
     renamed = not re.fullmatch(r"experiment\d+/recording\d+", place := "/".join(recording.parts[-2:]))
     if (around and around[0] != recording) or (named and not renamed and place not in named):
@@ -263,14 +326,84 @@ def _edges_of(session: Session, line: int, stream: Stream | None, name: str | No
     return first
 
 
-def _check_length(stream: Stream, sorting: Sorting, last_edge: float, rate: float) -> None:
-    """A sorter is often given several recordings end to end. Edges beyond the samples show that those were cut."""
-    if not isinstance(sorting.spikes, dict) or last_edge > len(stream.samples):
-        return
+def _samples_before(stream: Stream, sorting: Sorting, last_edge: float, rate: float) -> int:
+    """A sorter is often given several recordings end to end. Kilosort 4 lists them, and otherwise the spikes run on."""
+    remedy = "give --first-sample: this one's first sample number less the samples before it"
+    if len(sorting.raw_files) > 1:
+        earlier = _earlier_streams(stream, [Path(raw).parent for raw in sorting.raw_files])
+        if earlier is None:
+            raise UserError(
+                f"The spikes were sorted from {len(sorting.raw_files)} files end to end, which are not all here. So "
+                f"{remedy}."
+            )
+        return sum(len(_sample_numbers(folder)) for folder in earlier)
     seconds = len(stream.samples) / rate
     beyond, count = (sum(int((own > after).sum()) for own in sorting.spikes.values()) for after in (seconds + 1, -1))
-    if beyond > 0.01 * count:
+    # Edges beyond the samples show that those were cut.
+    if beyond > 0.01 * count and last_edge <= len(stream.samples) and sorting.traces is None and not sorting.adjust:
         raise UserError(
             f"The recording lasts {seconds:g} s, and {beyond / count:.0%} of the spikes come later. If several were "
-            "sorted together, give --first-sample: this one's first sample number less the samples before it."
+            f"sorted together, {remedy}."
         )
+    return 0
+
+
+def _earlier_streams(stream: Stream, listed_folders: list[Path]) -> list[Path] | None:
+    """The folders, as they lie here, of the files that were sorted before this stream's. None if that is unclear."""
+    here = stream.folder.resolve()
+    shared = [_common_parts(own.parts[::-1], here.parts[::-1]) for own in listed_folders]
+    if max(shared) < 4 or shared.count(max(shared)) > 1:  # experiment/recording/continuous/stream
+        return None
+    place = shared.index(max(shared))
+    root = _common_parts(*(own.parts for own in listed_folders))
+    if (depth := len(listed_folders[place].parts) - root) > len(here.parents):
+        return None
+    folders = [here.parents[depth - 1].joinpath(*own.parts[root:]) for own in listed_folders[:place]]
+    return folders if all(map(Path.is_dir, folders)) else None
+
+
+def _common_parts(*paths: tuple[str, ...]) -> int:
+    """How many they all start with."""
+    return len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False))))
+
+
+def _describe(path: Path, request: Request) -> Inspection:
+    if len(recordings := recordings_in(path)) > 1:
+        found = {f"recording {number}": str(own) for number, own in enumerate(recordings, start=1)}
+        return Inspection("Several Open Ephys recordings", found, [], ["inspect", str(recordings[0])])
+    session, facts, problems = read_session(path), {}, []
+    for stream in session.streams:
+        facts[f"stream {stream.name}"] = (
+            f"{stream.rate:g} Hz, {stream.channels} channels, first sample {stream.samples[0]}"
+        )
+    rates = {stream.name: stream.rate for stream in session.streams}
+    for edges in session.edges:
+        for line in edges.lines:
+            own, rate = edges.of(line), rates.get(edges.stream, request.settings.sample_rate)
+            text = f"{len(edges.rises(line)):,} rising edges, in samples {own['sample'].min()} to {own['sample'].max()}"
+            text += f", or {np.ptp(own['sample']) / rate:.4g} s" if rate else ""
+            text += "; starts with a falling edge" * bool(own["state"].iloc[0] < 0)
+            facts[f"line {line}" + f" of {edges.stream}" * bool(rates)] = text
+        if len(rates) > 1 and len(edges.table) and edges.table["seconds"].isna().all():
+            problems.append(
+                f"{edges.stream} is not synchronised, so its events need a line that the spikes' stream also has."
+            )
+    options = ["--events", str(path), "--line", str(session.lines[0]) if len(session.lines) == 1 else "N"]
+    if not session.streams:
+        problems.append(f"There is no {STRUCTURE}, so no sample rate and no first sample are stated.")
+        options += ["--first-sample", "N"]
+    problems += ["No TTL line has events."] * (not session.lines)
+    return Inspection("An Open Ephys binary recording", facts, problems, description.fit_command("SORTING", *options))
+
+
+def _matches(path: Path) -> bool:
+    return path.is_dir() and (is_ttl_folder(path) or bool(recordings_in(path)))
+
+
+READER = Reader(
+    "an Open Ephys binary recording",
+    _matches,
+    _describe,
+    events=_read_events,
+    options=("line", "edge", "stream", "event_stream", "first_sample"),
+)

@@ -1,0 +1,173 @@
+"""A table with a row for each spike. No column that changes what its rows mean is passed over."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from respona.errors import UserError, listed
+from respona.io.cells import is_time_name
+from respona.spikes.data import columns, trials
+from respona.spikes.data.checks import by_label, to_seconds
+from respona.spikes.data.request import Request, proposal
+from respona.spikes.data.selection import Selection, where_option
+from respona.spikes.data.sorting import Sorting, labels_in
+from respona.spikes.data.trials import TrialClock
+
+RESTARTS = 4  # a unit that was merged from a few clusters also starts again, but not so often
+LONG_STRETCH = 20  # spikes; where --where keeps runs this long, it has chosen stretches of time
+
+
+def time_key(keys: Collection[str], request: Request) -> str | None:
+    """None if no one column is named as the spikes' times."""
+    if given := request.take_keys("spike_times", keys):
+        return given[0] if len(given) == 1 and given[0] in keys else None
+    found = [key for key in keys if key == "time"] or [key for key in keys if is_time_name(key)]
+    found = found or columns.matching(columns.SPIKE_TIME, keys)
+    return found[0] if len(found) == 1 else None
+
+
+def unit_keys(keys: Collection[str], request: Request) -> list[str]:
+    if given := request.take_keys("unit_column", keys):
+        if missing := [key for key in given if key not in keys]:
+            raise UserError(f"There is no column {listed(missing)}, only {listed(keys)}. Choose another --unit-column.")
+        return given
+    if len(found := ["unit"] if "unit" in keys else columns.matching(columns.UNIT, keys)) > 1:
+        raise UserError(f"Any of {listed(found)} may name the units. Say which, with --unit-column.")
+    return found
+
+
+def spike_seconds(values: np.ndarray, name: str, request: Request) -> np.ndarray:
+    """From the unit that the options state. `name` is that of their column or variable."""
+    if (rate := request.settings.sample_rate) is None:
+        return values if (scale := request.per_second("time_unit", name)) == 1 else values / scale
+    if request.reading.time_unit is not None:
+        raise UserError("--time-unit and --sample-rate both give the spikes' unit. Leave it out.")
+    if (to_seconds(values, "Spike times", np.inf) % 1).any():
+        raise UserError(
+            "--sample-rate says that spike times are sample numbers, but some are not whole. "
+            "Leave it out for times in seconds, or give --noise gaussian for traces."
+        )
+    return values / rate
+
+
+def sorting_from_table(table: pd.DataFrame, time: str, units: list[str], request: Request, name: str = "0") -> Sorting:
+    """`time` and `units` are keys of the table. With no column of units there is one, which is called `name`."""
+    times = spike_seconds(to_seconds(table[time], "Spike times", np.inf), time, request)
+    table = table.drop(columns=time).assign(**{time: pd.Series(times, table.index, copy=False)})
+    unit_of = _units_of(table, units, name)
+    of_units = [
+        key for key in table if key in units or (key != time and columns.is_constant_within(table[key], unit_of.codes))
+    ]
+    # Conditions on whole units wait, since the other units' spikes also show which trials there were.
+    kept = request.selection.rows(table.drop(columns=of_units if len(units) == 1 else []), "spikes")
+    whole, table, unit_of = table, table if kept.all() else table[kept], unit_of if kept.all() else unit_of[kept]
+    times, others = table[time].to_numpy(), [key for key in table if key not in (time, *of_units)]
+    keys = trials.trial_keys(table.drop(columns=[time, *units]), request)
+    trial_of = columns.joined_labels(table, keys, "trial") if keys else None
+    if trial_of is not None and not _are_stacked(times, trial_of.codes):
+        others, keys, trial_of = [key for key in others if key not in keys], [], None
+    others = [key for key in others if key not in keys]
+    conditions = (
+        [] if trial_of is None else [key for key in others if columns.is_constant_within(table[key], trial_of.codes)]
+    )
+    for key in (key for key in others if key not in conditions and columns.is_labels(table[key])):
+        _check_column(table[key], times, unit_of.codes, units, keys, request)
+    clock = None
+    if trial_of is not None:
+        listed_trials = columns.first_of_each(table[keys + conditions], trial_of)
+        clock = _clock(listed_trials, keys, whole[~kept], times, trial_of, len(unit_of.categories), request)
+        times = times + clock.zeros[clock.table.index.get_indexer(trial_of.categories)[trial_of.codes]]
+    spikes = by_label(times, unit_of)
+    if clock is None and request.reading.trial_column is None and request.files:
+        check_one_clock(spikes)
+    about_units = columns.first_of_each(table[of_units], unit_of).drop(columns=units if len(units) == 1 else [])
+    sorting = Sorting(spikes, clock=clock, labels=labels_in(about_units), sample_rate=request.settings.sample_rate)
+    if len(units) == 1 and units != ["unit"]:
+        sorting = sorting.chosen(pd.DataFrame({units[0]: about_units.index}, about_units.index), request)
+    if clock is None and not kept.all() and len(stretches := _kept_stretches(whole[time].to_numpy(), kept)):
+        sorting = replace(sorting, observed=dict.fromkeys(spikes, stretches))
+    return replace(sorting, columns=about_units.drop(columns="unit", errors="ignore").infer_objects())
+
+
+def _units_of(table: pd.DataFrame, units: list[str], name: str) -> pd.Categorical:
+    if units:
+        return columns.joined_labels(table, units, "unit")
+    return pd.Categorical.from_codes(np.zeros(len(table), np.int8), pd.Index([name]))
+
+
+def _are_stacked(times: np.ndarray, trial_of: np.ndarray) -> bool:
+    """Repeats that are numbered anew for each stimulus also share time, but each has its stretches to itself."""
+    step = max(1, len(times) // 1_000_000)
+    in_time = trial_of[::step][np.argsort(times[::step], kind="stable")]
+    return columns.share_time(times, trial_of) and (np.diff(in_time) != 0).mean() > 0.25
+
+
+def _check_column(
+    column: pd.Series, times: np.ndarray, unit_of: np.ndarray, units: list[str], keys: list[str], request: Request
+) -> None:
+    """Of labels that vary within a unit, and within a trial. Naming the units or the trials outright settles it."""
+    key, codes, reading = str(column.name), pd.factorize(column)[0], request.reading
+    as_units = proposal("unit_column", key, *units)
+    as_trials, as_part = proposal("trial_column", key, *keys), where_option(key, column.dropna().iloc[0])
+    if columns.CHANNEL.fullmatch(key) or columns.UNIT.fullmatch(key):
+        if reading.unit_column is None:
+            alone = f" If {units[0]!r} alone names a unit, give {proposal('unit_column', *units)}." if units else ""
+            raise UserError(f"{key!r} may say which unit fired. To tell the units apart by it, give {as_units}.{alone}")
+    elif columns.SESSION.fullmatch(key):
+        if reading.trial_column is None and (keys or _are_stacked(times, codes)):
+            raise UserError(
+                f"The rows of each {key!r} lie on top of each other in time. Choose one, as with {as_part}. If they "
+                f"are trials, give {as_trials}; if other units, {as_units}."
+            )
+    elif not units and not keys and reading.trial_column is None:
+        raise UserError(
+            f"{key!r} may say which unit fired. If so, give {as_units}. If times count within each of its values, give "
+            f"{as_trials}; if it means neither, {proposal('trial_column', '')}."
+        )
+    elif reading.trial_column is None and (keys or columns.restarts_with(times, codes, unit_of)):
+        meaningless = proposal("trial_column", *keys)
+        raise UserError(
+            f"The rows of each {key!r} lie on top of each other in time. If it tells trials apart, give {as_trials}; "
+            f"if units, {as_units}; if neither, {meaningless}. Or choose one, as with {as_part}."
+        )
+
+
+def _clock(
+    table: pd.DataFrame,
+    keys: list[str],
+    removed: pd.DataFrame,
+    times: np.ndarray,
+    trial_of: pd.Categorical,
+    units: int,
+    request: Request,
+) -> TrialClock:
+    """Of the trials in `table`, and of silent ones, but for those whose rows --where `removed`."""
+    every = trials.with_silent_trials(table, keys, len(times))
+    if len(removed):
+        gone = columns.joined_labels(removed, keys, "trial").categories
+        every = every[every.index.isin(table.index) | ~every.index.isin(gone)]
+    if silent := len(every) - len(table):
+        request.notes.append(f"{silent:,} trials have no row, and are taken to have had no spike.")
+    rows = every.index.get_indexer(trial_of.categories)[trial_of.codes]
+    spans, doubt = trials.spans_from_spikes(times, rows, len(every), units)
+    # The rows are chosen already, and a silent trial's conditions are not known.
+    return TrialClock.of(every, keys, spans, replace(request, selection=Selection([])), doubt)
+
+
+def check_one_clock(spikes: dict[str, np.ndarray]) -> None:
+    """For files, in which times are as a rig wrote them. Arrays may have been joined in any order."""
+    for unit, times in spikes.items():
+        rows = columns.falls_back(times[:200_000])
+        if len(rows) >= RESTARTS:
+            trials.refuse_restart(times, rows[0], f"unit {unit}")
+
+
+def _kept_stretches(times: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """(stretches, 2), or none if the rows that were left out lie among the others."""
+    order = np.argsort(times, kind="stable")
+    edges = np.flatnonzero(np.diff(kept[order], prepend=False, append=False)).reshape(-1, 2)
+    if min(kept.sum(), (~kept).sum()) < LONG_STRETCH * len(edges):
+        return np.empty((0, 2))
+    return np.c_[times[order[edges[:, 0]]], times[order[edges[:, 1] - 1]] + 1e-6]
