@@ -29,7 +29,7 @@ def plan(spikes=SPIKES, events=EVENTS, trials=None, phase=None, **settings):
         ({"spikes": {"a": [1, 1e12]}}, "include 1e\\+12"),
         ({"spikes": {"unit": [1, 2], "time": [1.0]}}, "unequal lengths"),
         ({"spikes": pd.DataFrame({"unit": [1, None], "time": [1, 2]})}, "Row 2 has no unit"),
-        ({"spikes": pd.DataFrame({"cell": [1], "time": [1]})}, "no column 'unit'"),
+        ({"spikes": pd.DataFrame({"who": [1], "time": [1]})}, "no column 'unit'"),
         ({"spikes": {1: [1], "1": [2]}}, "same name"),
         ({"spikes": "spikes.csv"}, "respona.spikes.fit"),
         ({"spikes": []}, "no spikes"),

@@ -271,7 +271,9 @@ def on_one_clock(
                 f"{where_option(key, events[key].iloc[0])}. If all are on one clock, give "
                 f"{proposal('trial_column', '')}."
             )
-    if request.files and len(rows := columns.falls_back(times)) and not _listed_by_kind(events, rows):
+    # Times that start again very often, and each time span the recording, are listed stimulus by stimulus.
+    rows, crowded = columns.falls_back(times), span is not None and np.ptp(times) < 0.2 * np.ptp(span)
+    if request.files and len(rows) and (len(rows) <= 3 or crowded) and not _listed_by_kind(events, rows):
         trials.refuse_restart(times, rows[0], "the events")
     return events
 

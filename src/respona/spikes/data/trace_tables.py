@@ -42,6 +42,10 @@ def _rises(column: pd.Series) -> bool:
     return len(steps) >= 2 and bool((steps == 1).all() or (len(steps) >= 20 and (steps > 0).mean() > 0.98))
 
 
+def _is_steady(column: pd.Series) -> bool:
+    return _rises(column) or _rises(-column.astype(float))
+
+
 def time_name(table: pd.DataFrame, request: Request) -> str | None:
     """Of the column with the samples' times. A clock in numbers wins over one in words."""
     names = {column_key(name): name for name in table}
@@ -50,13 +54,14 @@ def time_name(table: pd.DataFrame, request: Request) -> str | None:
             raise UserError(f"There is no column or file {given!r}, only {listed(table)}. Choose other --sample-times.")
         return names[column_key(given)]
     numeric = {key: name for key, name in names.items() if table[name].dtype.kind in "iuf"}
+    varied = not all(_is_steady(table[name]) for name in numeric.values())
     rising = {key: name for key, name in numeric.items() if _rises(table[name])}
     for found in (
         [name for key, name in names.items() if key == "time" and key in numeric],
         [name for key, name in numeric.items() if is_time_name(key)],
         [name for key, name in rising.items() if "time" in key or key in ("t", "ts", "s", "sec", "seconds")],
         [name for name in table if name not in numeric.values() and is_clock(table[name])],
-        [name for name in rising.values() if (table[name].dropna() % 1).any() and len(rising) < len(numeric)],
+        [name for name in rising.values() if (table[name].dropna() % 1).any() and varied],
     ):
         if len(found) > 1:
             raise UserError(
@@ -187,7 +192,7 @@ def _trace_columns(table: pd.DataFrame, request: Request) -> dict[str, np.ndarra
         control = [key for key in names if key == column_key(request.reading.control)]
         return {names[key]: to_numbers(table[names[key]], blanks=True) for key in dict.fromkeys(wanted + control)}
     reasons = {name: _why_no_trace(column, request) for name, column in table.items()}
-    steady = {name: "a clock or a counter" for name in reasons if not reasons[name] and _rises(table[name])}
+    steady = {name: "a clock or a counter" for name in reasons if not reasons[name] and _is_steady(table[name])}
     reasons |= steady if len(steady) < list(reasons.values()).count("") else {}
     for reason in sorted(set(reasons.values()) - {"", "unnamed"}):
         _drop_columns([name for name in reasons if reasons[name] == reason], reason, request)
