@@ -70,6 +70,13 @@ def to_numbers(column: pd.Series, separator: str = ",", blanks: bool = False) ->
     return numbers
 
 
+def one_row_each(table: pd.DataFrame, key: str) -> pd.DataFrame:
+    """A row for each number in a column of lists such as [0.5, 1.25]. NumPy's `...` for the rest is refused."""
+    lists = table[key].astype(object).fillna("").str.strip("[] ").str.replace(",", " ").str.split()
+    rows = table.assign(**{key: lists}).explode(key).dropna(subset=key).reset_index(drop=True)
+    return rows.assign(**{key: to_numbers(rows[key])})
+
+
 def _has_decimal_commas(text: pd.Series, separator: str) -> bool:
     """Otherwise a comma may group thousands, and the value is refused."""
     if text.str.contains(".", regex=False).any():

@@ -99,6 +99,11 @@ class Table:
                 found.append(key)
         return found
 
+    def holds_lists(self, key: str) -> bool:
+        """Such as [0.5, 1.25], which is how pandas writes a cell of several times."""
+        place = self.keys.index(key) if key in self.keys else len(self.keys)
+        return any(row[place].startswith("[") for row in self.first_rows if place < len(row))
+
     def require(self, keys: Sequence[str], remedy: str = "Give the columns those names") -> None:
         """Each must be there, once."""
         if missing := [key for key in keys if key not in self.keys]:

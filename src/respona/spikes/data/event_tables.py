@@ -80,6 +80,7 @@ def event_table(
         parts = {key: table.assign(time=seconds(key)) for key in keys}
         for key, part in parts.items():
             if stop := columns.stop_of(key, table):
+                table[stop] = table[stop].mask(table[stop].astype(str).str.lower() == "inf")  # it never ended
                 lengths = seconds(stop) - part["time"]
                 part["duration"] = lengths.where(lengths >= 0)
             elif "duration" in table and numbers_or_labels(table["duration"], "duration").dtype.kind == "f":
@@ -175,7 +176,8 @@ def with_type(events: pd.DataFrame) -> pd.DataFrame:
     for key in [] if "type" in events else columns.matching(_TYPE, events):
         labels = numbers_or_labels(events[key], key)
         few = 1 < labels.nunique() <= min(50, len(labels) / 2) and labels.notna().all()
-        if few and labels.dtype == object and _starts_and_stops(events[key]) is None:
+        of_boris = set(labels) <= {"STATE", "POINT"}  # whether a behaviour lasts
+        if few and labels.dtype == object and not of_boris and _starts_and_stops(events[key]) is None:
             return events.assign(type=events[key])
     return events
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from respona.errors import UserError, listed
 from respona.spikes.data.checks import to_seconds
-from respona.spikes.data.request import Request
+from respona.spikes.data.request import Request, Unsettled
 from respona.spikes.data.sorting import Sorting
 from respona.spikes.data.spike_tables import spike_seconds
 from respona.spikes.data.trials import TrialClock, spans_from_spikes
@@ -57,7 +57,7 @@ def refuse_counts(name: str, shape: tuple[int, ...]) -> None:
     example = {1: "time", 2: "trial,time (or unit,time, or either reversed)"}.get(
         len(sides), "unit,trial,time in its order"
     )
-    raise UserError(
+    raise Unsettled(
         f"{name} is {' x '.join(map(str, sides))} small whole numbers, which are no spike times. If they count spikes "
         f"in bins, give --axes {example}, and the bins per second as --sample-rate."
     )

@@ -13,7 +13,7 @@ from respona.spikes.data.selection import where_option
 ISOSBESTIC, GREEN = (395, 425), (440, 510)  # nm; longer wavelengths excite red sensors
 LED_COLUMN = re.compile(r"led[ _]?(state)?|flags|wavelength|excitation")
 _FLAG_WAVELENGTHS = np.array([0, 415, 470, 0, 560, 0, 470, 0])  # Neurophotometrics, by the lowest three bits
-_CONTROL_NAME = re.compile(r"(?<!\d)4(05|10|15)(?!\d)|isos\w*|(?<![a-z])iso(?![a-z])|control|reference")
+CONTROL_NAME = re.compile(r"(?<!\d)4(05|10|15)(?!\d)|isos\w*|(?<![a-z])iso(?![a-z])|control|reference")
 _SIGNAL_NAME = re.compile(r"(?<!\d)(4(6[05]|7[03]|88|90)|56[05])(?!\d)|signal|gcamp\w*|dlight\w*|grab\w*")
 DECAYS = (1 / 30, 1 / 8, 1 / 2, 2)  # bleaching's time constants, as shares of the recording
 FASTEST_DECAY, SMOOTHING, SLOW = 10.0, 0.1, 10.0  # seconds
@@ -92,11 +92,11 @@ def split_leds(
 
 def control_columns(names: Sequence[str]) -> dict[str, str]:
     """Each signal's control, where every name says which of the two it is, as 470nm and 405nm do."""
-    controls = [name for name in names if _CONTROL_NAME.search(name.lower())]
+    controls = [name for name in names if CONTROL_NAME.search(name.lower())]
     signals = [name for name in names if name not in controls]
     if not controls or not signals or not all(_SIGNAL_NAME.search(name.lower()) for name in signals):
         return {}
-    by_site = {_CONTROL_NAME.sub("", name.lower()): name for name in controls}
+    by_site = {CONTROL_NAME.sub("", name.lower()): name for name in controls}
     if len(controls) == 1:
         return dict.fromkeys(signals, controls[0])
     return {name: by_site[site] for name in signals if (site := _SIGNAL_NAME.sub("", name.lower())) in by_site}

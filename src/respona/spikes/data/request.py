@@ -17,6 +17,10 @@ from respona.status import record_dropped
 PER_SECOND = {None: 1.0, "s": 1.0, "ms": 1e3, "us": 1e6}
 
 
+class Unsettled(UserError):
+    """These are plainly spikes, but only an option can say how they are laid out."""
+
+
 @dataclass
 class Request:
     """Each step takes the options that it heeds, so that one which none took can be refused."""

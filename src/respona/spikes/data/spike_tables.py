@@ -10,7 +10,7 @@ from respona.errors import UserError, listed
 from respona.io.cells import is_time_name
 from respona.spikes.data import columns, trials
 from respona.spikes.data.checks import by_label, to_seconds
-from respona.spikes.data.request import Request, proposal
+from respona.spikes.data.request import Request, Unsettled, proposal
 from respona.spikes.data.selection import Selection, where_option
 from respona.spikes.data.sorting import Sorting, labels_in
 from respona.spikes.data.trials import TrialClock
@@ -114,21 +114,21 @@ def _check_column(
     if columns.CHANNEL.fullmatch(key) or columns.UNIT.fullmatch(key):
         if reading.unit_column is None:
             alone = f" If {units[0]!r} alone names a unit, give {proposal('unit_column', *units)}." if units else ""
-            raise UserError(f"{key!r} may say which unit fired. To tell the units apart by it, give {as_units}.{alone}")
+            raise Unsettled(f"{key!r} may say which unit fired. To tell the units apart by it, give {as_units}.{alone}")
     elif columns.SESSION.fullmatch(key):
         if reading.trial_column is None and (keys or _are_stacked(times, codes)):
-            raise UserError(
+            raise Unsettled(
                 f"The rows of each {key!r} lie on top of each other in time. Choose one, as with {as_part}. If they "
                 f"are trials, give {as_trials}; if other units, {as_units}."
             )
     elif not units and not keys and reading.trial_column is None:
-        raise UserError(
+        raise Unsettled(
             f"{key!r} may say which unit fired. If so, give {as_units}. If times count within each of its values, give "
             f"{as_trials}; if it means neither, {proposal('trial_column', '')}."
         )
     elif reading.trial_column is None and (keys or columns.restarts_with(times, codes, unit_of)):
         meaningless = proposal("trial_column", *keys)
-        raise UserError(
+        raise Unsettled(
             f"The rows of each {key!r} lie on top of each other in time. If it tells trials apart, give {as_trials}; "
             f"if units, {as_units}; if neither, {meaningless}. Or choose one, as with {as_part}."
         )

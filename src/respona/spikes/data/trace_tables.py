@@ -63,6 +63,7 @@ def time_name(table: pd.DataFrame, request: Request) -> str | None:
         [name for name in table if name not in numeric.values() and is_clock(table[name])],
         [name for name in rising.values() if (table[name].dropna() % 1).any() and varied],
     ):
+        found = [name for name in found if not photometry.CONTROL_NAME.search(name.lower())] or found
         if len(found) > 1:
             raise UserError(
                 f"Any of {listed(found)} may be the samples' times. Name the one on the events' clock, as with "

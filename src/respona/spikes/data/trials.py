@@ -152,7 +152,9 @@ def with_silent_trials(trials: pd.DataFrame, keys: list[str], spikes: int) -> pd
 def spans_from_spikes(times: np.ndarray, trials: np.ndarray, count: int, units: int) -> tuple[np.ndarray, str]:
     """(count, 2) from the earliest spike to the latest, but less for a trial that was plainly shorter. Also a doubt."""
     ordered = np.sort(times)
-    slack = np.ptp(ordered) / len(ordered)  # the usual gap between the edge and the spike nearest to it
+    steps = np.diff(ordered)
+    # The usual gap between the edge and the spike nearest to it, or half the step in which times were rounded.
+    slack = max(np.ptp(ordered) / len(ordered), steps[steps > 1e-9].min(initial=np.ptp(ordered)) / 2)
     whole = np.array([ordered[0] - slack, ordered[-1] + slack])
     own = pd.Series(times).groupby(trials).agg(["min", "max"]).reindex(range(count)).to_numpy()
     beyond = np.c_[np.searchsorted(ordered, own[:, 0]), len(ordered) - np.searchsorted(ordered, own[:, 1], "right")]
@@ -160,7 +162,7 @@ def spans_from_spikes(times: np.ndarray, trials: np.ndarray, count: int, units: 
     reached = np.c_[np.searchsorted(np.sort(own[:, 0]), own[:, 0]), np.searchsorted(np.sort(-own[:, 1]), -own[:, 1])]
     short = (beyond > DUE_AT_EDGE * np.maximum(reached, 1) / 2) & ~np.isnan(own)
     if units >= 3 or not short.any():
-        return np.where(short, own + np.array([-1, 1]) * slack * count, whole), ""
+        return np.where(short, own + np.array([-1, 1]) * np.ptp(ordered) / len(ordered) * count, whole), ""
     return np.tile(whole, (count, 1)), (
         f"{short.any(axis=1).sum():,} trials have no spike for long before {whole[1]:.4g} s, or after {whole[0]:.4g} "
         f"s. If all lasted that long, give --trial-span {whole[0]:.4g} {whole[1]:.4g}. If not, give --trials with the "

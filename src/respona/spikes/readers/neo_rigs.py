@@ -151,14 +151,21 @@ def _event_channels(path: Path, request: Request) -> dict[str, pd.DataFrame]:
 def _read_events(path: Path, request: Request, sorting: Sorting | None) -> pd.DataFrame:
     channels = _event_channels(path, request)
     wanted = request.take_keys("event_times", channels) or list(channels) * (len(channels) == 1)
-    if not wanted or not set(wanted) <= channels.keys():
+    parts = {
+        key: [own for own in channels if own == key] or [own for own in channels if own.endswith(f" {key}")]
+        for key in wanted
+    }
+    if not wanted or any(len(own) != 1 for own in parts.values()):
         raise UserError(
             f"Say which channel holds the events, with --event-times: {listed(channels, 40)}."
             if channels
             else "It holds no events."
         )
     return joined_events(
-        {key: event_table(_with_codes(channels[key]), request, sorting, ["time"], in_seconds=True) for key in wanted}
+        {
+            key: event_table(_with_codes(channels[parts[key][0]]), request, sorting, ["time"], in_seconds=True)
+            for key in wanted
+        }
     )
 
 

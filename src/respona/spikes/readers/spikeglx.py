@@ -96,7 +96,7 @@ class Stream:
     @property
     def sync_line(self) -> int | None:
         if ".imec" in self.path.name:
-            return SYNC_BIT if "imDatPrb_port" in self.meta else None
+            return None if ".imec." in self.path.name else SYNC_BIT  # phase 3A, which numbers no probe, has no sync input
         digital = self.meta.get("syncNiChanType") == "0" and "syncNiChan" in self.meta
         return int(self.number("syncNiChan")) if digital else None
 
@@ -392,7 +392,7 @@ def _describe(path: Path, request: Request) -> Inspection:
     return Inspection(
         "A SpikeGLX run",
         facts,
-        ["No digital line has events."] * (not commands),
+        ["There is no digital line with events, in a .bin or in a list of CatGT's."] * (not commands),
         commands[0] if commands else [],
         commands[1:],
     )

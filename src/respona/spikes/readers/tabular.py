@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from respona.errors import UserError, about, listed
-from respona.io.cells import column_key, is_time_name
+from respona.io.cells import column_key, is_time_name, one_row_each
 from respona.io.sample_tables import read_samples
 from respona.io.tables import Table, numbers_or_labels
 from respona.spikes.data import columns, event_tables, matrices, spike_tables
-from respona.spikes.data.request import Request, split_keys
+from respona.spikes.data.request import Request, Unsettled, split_keys
 from respona.spikes.data.samples import is_sampled
 from respona.spikes.data.signals import Signal, given_signals
 from respona.spikes.data.sorting import Sorting
@@ -53,7 +53,8 @@ def _read_spikes(path: Path, request: Request) -> Sorting:
         ):
             table.require(["unit"], _NAME_SPIKES)
         measured = [key for key in table.measurements if key not in (time, *units)]
-        rows = table.read([time], inferred=measured)
+        rows = table.read(inferred=measured) if table.holds_lists(time) else table.read([time], inferred=measured)
+        rows = one_row_each(rows, time) if table.holds_lists(time) else rows
         return spike_tables.sorting_from_table(rows, time, units, request)
     if units and sum(bool(_OF_BINS.fullmatch(key)) for key in table.keys) < 10:
         table.require(split_keys(request.reading.spike_times) or ["time"], _NAME_SPIKES)
@@ -103,7 +104,7 @@ def _by_column(table: Table, request: Request) -> Sorting:
         sample_rate=request.settings.sample_rate,
     )
     if len(spikes) >= 5 and np.ptp(sorting.span) < matrices.LONGEST_TRIAL:
-        raise UserError(
+        raise Unsettled(
             f"The {len(spikes):,} columns all lie within {np.ptp(sorting.span):.3g} s. If each is a trial of one unit, "
             "give --axes time,trial; if a unit, --axes time,unit."
         )
@@ -117,7 +118,7 @@ def _spiking_columns(keys: list[str], not_rising: list[str]) -> list[str]:
             f"It has no column for each unit either: {listed(not_rising, 3)} does not rise."
         )
     if len(keys) > 1 and all(columns.TRIAL.match(key) for key in keys):
-        raise UserError("The columns are named as trials. If they are those of one unit, give --axes time,trial.")
+        raise Unsettled("The columns are named as trials. If they are those of one unit, give --axes time,trial.")
     spiking = [key for key in keys if "spike" in key]
     of_events = [key for key in keys if _OF_EVENTS.search(key) and key not in spiking]
     if keys == ["time"] or (of_events and not (spiking and len(spiking + of_events) == len(keys))):
@@ -194,6 +195,8 @@ def _event_rows(path: Path, request: Request) -> pd.DataFrame:
     table = _open(path, "events", request.reading.event_times, usual=["time"])
     table.require([key for key in table.keys if key == "time" or key in split_keys(request.reading.event_times)])
     rows = table.read(inferred=[key for key in table.keys if is_time_name(key)])
+    if len(keys := split_keys(request.reading.event_times, table.keys) or ["time"]) == 1 and table.holds_lists(keys[0]):
+        return one_row_each(rows, keys[0])
     if not table.header.written and len(table.keys) > 1 and request.reading.event_times is None:
         kinds = [numbers_or_labels(column, key) for key, column in rows.items()]
         rising = [own.name for own in kinds if _rises(own.to_numpy())]
@@ -252,6 +255,8 @@ def _describe(path: Path, request: Request) -> Inspection:
     """The first reading that works. If none does, the error is that of spikes."""
     try:
         sorting = _read_spikes(path, request)
+    except Unsettled as question:
+        return Inspection("A table of spikes", {"columns": listed(Table.open(path, "spikes").names)}, [str(question)])
     except UserError as refusal:
         for reading in (_as_sessions, _as_traces, _as_trials, _as_events):
             with suppress(UserError):
@@ -339,7 +344,6 @@ def _as_traces(path: Path, request: Request) -> Inspection | None:
     if len(samples) < 100 or not varied or "unit" in keys or uneven:
         return None
     kind, fit = "A table of numbers, such as traces", ["--noise", "gaussian"]
-    other = [description.fit_command("SPIKES", "--signals", str(path))]
     try:
         timed = request.settings.sample_rate is not None or time_name(samples, request) is not None
         own = Request.of(
@@ -350,10 +354,8 @@ def _as_traces(path: Path, request: Request) -> Inspection | None:
         return Inspection(kind, {"columns": listed(samples), "rows": len(samples)}, [str(problem)])
     if not timed:
         del facts["time"]
-        fit, other = [*fit, "--sample-rate", "HZ"], []
-    return Inspection(
-        kind, facts, [], description.fit_command(path, *fit, "--events", "EVENTS", request=request), other
-    )
+        fit += ["--sample-rate", "HZ"]
+    return Inspection(kind, facts, [], description.fit_command(path, *fit, "--events", "EVENTS", request=request))
 
 
 READER = Reader(

@@ -45,7 +45,21 @@ def _read_spikes(path: Path, request: Request) -> Sorting:
         request.taken.add("spike_times")
         return _with_arrays_beside(path, next(iter(contents.values())), request)
     units = request.take("unit_column") or ("unit" if "unit" in contents else None)
+    contents, names = _gathered(contents)
+    if names and (name := pick(contents, request.take("spike_times"), "--spike-times")[0]) in names:
+        return _from_cells(name, contents[name], {"unit": names[name]}, "unit", request, matrices.stated_axes(request))
     return spikes_in(contents, request.take("spike_times"), units, path, request, matrices.stated_axes(request))
+
+
+def _gathered(contents: Variables) -> tuple[Variables, Variables]:
+    """Ragged cells such as spikes{tetrode}{unit}.time as one cell array, spikes.time; and its units' names, as 3_1."""
+    families: dict[str, dict[str, np.ndarray]] = {}
+    for key, value in contents.items():
+        if len(places := re.findall(r"\{(\d+)\}", key)) in (1, 2) and not is_cells(value) and value.size:
+            families.setdefault(re.sub(r"\{\d+\}", "", key), {})["_".join(places)] = value
+    families = {name: members for name, members in families.items() if "." in name and name not in contents}
+    gathered = {name: _as_cells(list(members.values())) for name, members in families.items()}
+    return gathered | contents, {name: np.array(list(members)) for name, members in families.items()}
 
 
 def _with_arrays_beside(path: Path, value: np.ndarray, request: Request) -> Sorting:
@@ -415,13 +429,15 @@ def _read_phase(path: Path, request: Request) -> np.ndarray:
 def _describe(path: Path, request: Request) -> Inspection:
     """A variable is proposed only if its name and its values both fit the part."""
     contents, kind = read_variables(path), "A MATLAB file" if format_of(path) == "matlab" else "NumPy arrays"
+    contents, gathered = _gathered(contents)
+    contents = {name: value for name, value in contents.items() if not (gathered and "{" in name)}
     facts = {name: describe(value) for name, value in contents.items()}
     numeric = [name for name, value in contents.items() if is_numeric(value) and (value.size > 1 or is_cells(value))]
     spiking = [
         name
         for name in numeric
         if re.search("spike|spk|raster|^time$", name, re.I)
-        and not re.search("wave|amp|templ|clu|depth|pos", last_name(name))
+        and not re.search("wave|(?<!st)amp|templ|clu|depth|pos|rate|range|count", last_name(name))
     ]
     timing = [
         name
@@ -435,6 +451,7 @@ def _describe(path: Path, request: Request) -> Inspection:
     if timing and not spiking:
         return Inspection(kind, facts, [], description.fit_command("SPIKES", "--events", str(path), *events))
     readings, problems = {}, []
+    spiking = spiking or [name for name in numeric if contents[name].ndim > 1 and matrices.are_counts(contents[name])]
     for name in spiking or numeric * (len(numeric) == 1):
         attempt = Request.of(request.settings, request.reading.model_copy(update={"spike_times": name}))
         try:
