@@ -12,10 +12,11 @@ from respona.io.cells import NUMBER
 from respona.io.tables import Table
 from respona.settings import Progress, no_progress
 from respona.spikes import readers
-from respona.spikes.data.selection import Selection
+from respona.spikes.data.selection import NothingChosen, Selection
 from respona.spikes.fitting.parts import Plan, plan
 from respona.spikes.read_settings import ReadSettings
 from respona.spikes.settings import SpikeSettings
+from respona.status import record_dropped
 from respona.workflows import runs
 
 ROLES = ("spikes", "events", "trials", "phase", "signals", "units")
@@ -105,14 +106,23 @@ def read_plans(
         raise UserError("--shared takes one recording at a time. Leave it out, or fit each apart.")
     storage.check_present(path for files, _ in chosen for path in files.paths)
     plans, inputs = list[Plan](), dict[str, dict[str, Any]]()
+    without_units: list[str] = []
     for files, name in chosen:
-        recording, read = readers.read_recording(files, settings, reading, Selection(selection.pending))
+        try:
+            recording, read = readers.read_recording(files, settings, reading, Selection(selection.pending))
+        except NothingChosen:
+            if len(without_units := [*without_units, name]) == len(chosen):
+                raise
+            continue
         with about(*files.paths):
             plans += plan(replace(recording, name=name), settings)
         inputs[name] = {role: _record(files, role, paths) for role, paths in read.items()}
         inputs[name] |= {"notes": recording.notes} if recording.notes else {}
         if several:
-            progress("Reading recordings", len(inputs), len(chosen))
+            progress("Reading recordings", len(inputs) + len(without_units), len(chosen))
+    plans[0][0].dropped.extend(
+        record_dropped("recordings", {"--where": [name for name in names if name not in inputs]})
+    )
     options = {"reading": changed} if (changed := reading.model_dump(exclude_defaults=True)) else {}
     return plans, ({"recordings": inputs} if several else inputs[""]) | options
 

@@ -15,7 +15,7 @@ LED_COLUMN = re.compile(r"led[ _]?(state)?|flags|wavelength|excitation")
 _FLAG_WAVELENGTHS = np.array([0, 415, 470, 0, 560, 0, 470, 0])  # Neurophotometrics, by the lowest three bits
 CONTROL_NAME = re.compile(r"(?<!\d)4(05|10|15)(?!\d)|isos\w*|(?<![a-z])iso(?![a-z])|control|reference")
 _SIGNAL_NAME = re.compile(r"(?<!\d)(4(6[05]|7[03]|88|90)|56[05])(?!\d)|signal|gcamp\w*|dlight\w*|grab\w*")
-DECAYS = (1 / 30, 1 / 8, 1 / 2, 2)  # bleaching's time constants, as shares of the recording
+DECAYS = np.geomspace(1 / 30, 10, 12)  # bleaching's time constants, as shares of the recording
 FASTEST_DECAY, SMOOTHING, SLOW = 10.0, 0.1, 10.0  # seconds
 HUBER = 1.345  # robust standard deviations beyond which a residual counts for less
 
@@ -108,15 +108,22 @@ def corrected(times: np.ndarray, signal: np.ndarray, control: np.ndarray | None,
         return signal
     baseline = bleaching(times, signal)
     if control is not None and np.isfinite(control).sum() >= 20:
-        known = np.isfinite(control)
-        fluctuation = np.interp(times, times[known], (control - bleaching(times, control))[known])
+        known, level = np.isfinite(control), bleaching(times, control)
+        # Motion scales each channel by its own brightness at the time.
+        scale = baseline / level if _is_bright(signal, baseline) and _is_bright(control, level) else 1
+        fluctuation = np.interp(times, times[known], ((control - level) * scale)[known])
         fluctuation = _running_mean(times, fluctuation, SMOOTHING)
         signal = signal - _slope(times, fluctuation, signal - baseline) * fluctuation
-    if baseline.min() > 2 * np.nanmedian(np.abs(signal - baseline)):
+    if _is_bright(signal, baseline):
         return signal / baseline - 1 if as_share else signal / baseline * baseline.mean()
     if as_share:
         raise UserError("The trace lies near or below zero, so it is no raw fluorescence. Give --photometry corrected.")
     return signal - baseline + baseline.mean()
+
+
+def _is_bright(values: np.ndarray, baseline: np.ndarray) -> bool:
+    """Whether the baseline lies well above zero, as that of raw fluorescence does."""
+    return bool(baseline.min() > 5 * np.nanmedian(np.abs(values - baseline)))
 
 
 def bleaching(times: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -126,7 +133,7 @@ def bleaching(times: np.ndarray, values: np.ndarray) -> np.ndarray:
     elapsed, known = times - times[0], np.isfinite(values)
     stretches = pd.DataFrame({"time": elapsed, "value": values})[known]
     medians = stretches.groupby(np.arange(len(stretches)) * 100 // len(stretches)).median()
-    constants = np.maximum(np.array(DECAYS) * elapsed[-1], FASTEST_DECAY)
+    constants = np.maximum(DECAYS * elapsed[-1], FASTEST_DECAY)
     decays = np.exp(-medians["time"].to_numpy()[:, None] / constants)
     sizes = nnls(decays - decays.mean(axis=0), medians["value"] - medians["value"].mean())[0]
     return medians["value"].mean() + (np.exp(-elapsed[:, None] / constants) - decays.mean(axis=0)) @ sizes

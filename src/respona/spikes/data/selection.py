@@ -22,6 +22,10 @@ _TOKEN = re.compile(r"""\s*("[^"]*"|'[^']*'|`[^`]*`|[=!<>]=|[=<>,]|[^\s"'`=!<>,&
 _FORM = "Write COLUMN == VALUE, or with !=, <, <=, >, >= or `in A,B`. Join several with `and` or `or`."
 
 
+class NothingChosen(UserError):
+    """Of this recording. Another may still have such rows."""
+
+
 @dataclass(frozen=True)
 class Comparison:
     column: str  # a key, perhaps after the name of a table and a dot
@@ -143,7 +147,7 @@ class Selection:
             if not kept.any():
                 column = names[min(condition.columns)]
                 held = in_natural_order(map(label_text, table[column].dropna().unique()[:200]))
-                raise UserError(
+                raise (NothingChosen if role == "units" else UserError)(
                     f"--where {condition.text!r} leaves none of the {role}, whose {column!r} holds {listed(held)}. "
                     "Choose among those. To mean another table's column, put its name first, as in events.type."
                 )

@@ -147,7 +147,8 @@ def _follows(samples: np.ndarray, times: np.ndarray) -> bool:
 def read_params(path: Path) -> dict[str, str]:
     """The text of each assignment. The file is Python, and is never run."""
     text = path.read_text("utf-8-sig", "replace")[:1_000_000] if path.is_file() else ""
-    value = r"""\[[^\]]*\]|(?:'[^'\n]*'|"[^"\n]*"|[^#\n])*"""  # a list may take several lines, and a path hold a #
+    quoted = r"'[^'\n]*'|\"[^\"\n]*\""  # a path may hold a # or a bracket
+    value = rf"\[(?:{quoted}|[^\]'\"])*+\]|(?:{quoted}|[^#\n])*+"  # a list may take several lines
     return {
         name: text.strip().rstrip(" \t;")
         for name, text in re.findall(rf"^(\w+)[ \t]*=[ \t]*({value})", text, re.MULTILINE)

@@ -96,7 +96,9 @@ class Stream:
     @property
     def sync_line(self) -> int | None:
         if ".imec" in self.path.name:
-            return None if ".imec." in self.path.name else SYNC_BIT  # phase 3A, which numbers no probe, has no sync input
+            return (
+                None if ".imec." in self.path.name else SYNC_BIT
+            )  # phase 3A, which numbers no probe, has no sync input
         digital = self.meta.get("syncNiChanType") == "0" and "syncNiChan" in self.meta
         return int(self.number("syncNiChan")) if digital else None
 

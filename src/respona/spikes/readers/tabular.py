@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from respona.errors import UserError, about, listed
-from respona.io.cells import column_key, is_time_name, one_row_each
+from respona.io.cells import STATED_UNIT, column_key, is_time_name, one_row_each
 from respona.io.sample_tables import read_samples
 from respona.io.tables import Table, numbers_or_labels
 from respona.spikes.data import columns, event_tables, matrices, spike_tables
@@ -55,6 +55,10 @@ def _read_spikes(path: Path, request: Request) -> Sorting:
         measured = [key for key in table.measurements if key not in (time, *units)]
         rows = table.read(inferred=measured) if table.holds_lists(time) else table.read([time], inferred=measured)
         rows = one_row_each(rows, time) if table.holds_lists(time) else rows
+        if measured and rows[time].iloc[:2000].duplicated().mean() > 0.45:
+            raise UserError(
+                f"The units share their times, and have a {measured[0]!r} at each. For traces, give --noise gaussian."
+            )
         return spike_tables.sorting_from_table(rows, time, units, request)
     if units and sum(bool(_OF_BINS.fullmatch(key)) for key in table.keys) < 10:
         table.require(split_keys(request.reading.spike_times) or ["time"], _NAME_SPIKES)
@@ -299,7 +303,11 @@ def _as_events(path: Path, request: Request) -> Inspection | None:
     rows = _event_rows(path, request)
     if columns.matching(columns.UNIT, rows) or columns.matching(columns.SPIKE_TIME, rows):
         return None
-    if (times := [key for key in rows if "time" in key]) and rows.shape[1] > 1 and not any(map(is_time_name, times)):
+    try:
+        event_tables.time_keys(rows, request)
+    except UserError:
+        if not (times := [key for key in rows if "time" in key]):
+            raise
         facts = {"rows": len(rows), "columns of times": listed(times, 30)}
         return Inspection(
             "A table of events",
@@ -334,14 +342,13 @@ def _as_traces(path: Path, request: Request) -> Inspection | None:
     samples = read_samples(Table.open(path, "traces"))
     numbers = [own.dropna() for _, own in samples.select_dtypes("number").items()]
     varied = [own for own in numbers if own.nunique() > 20 and (own % 1).any() and (np.diff(own) < 0).mean() > 0.1]
-    keys = [column_key(name) for name in samples]
-    clocks = [own for own in numbers if is_time_name(column_key(own.name))]
-    uneven = any(
-        np.ptp(np.quantile(np.diff(own), [0.25, 0.75])) > 0.5 * np.median(np.diff(own))
-        or np.median(np.diff(own)) >= 1 + 999 * ("m" in column_key(own.name)[4:])
-        for own in clocks[:1]
+    clocks = [own.drop_duplicates().sort_values() for own in numbers if is_time_name(column_key(own.name))]
+    steps = np.diff(clocks[0]) if clocks else np.zeros(1)
+    slowest = 1000 if clocks and re.search(STATED_UNIT, str(clocks[0].name).lower()) else 1
+    uneven = (
+        not len(steps) or np.ptp(np.quantile(steps, [0.25, 0.75])) > np.median(steps) / 2 or np.median(steps) >= slowest
     )
-    if len(samples) < 100 or not varied or "unit" in keys or uneven:
+    if len(samples) < 100 or not varied or uneven:
         return None
     kind, fit = "A table of numbers, such as traces", ["--noise", "gaussian"]
     try:

@@ -46,7 +46,10 @@ def _read_spikes(path: Path, request: Request) -> Sorting:
         return _with_arrays_beside(path, next(iter(contents.values())), request)
     units = request.take("unit_column") or ("unit" if "unit" in contents else None)
     contents, names = _gathered(contents)
-    if names and (name := pick(contents, request.take("spike_times"), "--spike-times")[0]) in names:
+    offered = {
+        key: own for key, own in contents.items() if "{" not in key or "{" in (request.reading.spike_times or "")
+    }
+    if names and (name := pick(offered, request.take("spike_times"), "--spike-times")[0]) in names:
         return _from_cells(name, contents[name], {"unit": names[name]}, "unit", request, matrices.stated_axes(request))
     return spikes_in(contents, request.take("spike_times"), units, path, request, matrices.stated_axes(request))
 
