@@ -172,6 +172,8 @@ def v4(scratch, seed):
         yield Figure(f"{path.stem}, vgg16: test correlation", score, at_least=0.61 if path.stem == "190923" else None)
         yield Figure(f"{path.stem}, vgg16: ridge regression's", ridge)
         yield timed(f"{path.stem}, vgg16: whole command", (seconds, megabytes), "step")
+        loaded = respona.images.evaluate(scratch / "run", path)["correlation"]
+        yield Figure(f"{path.stem}, vgg16: change once the run is loaded", abs(loaded - score), at_most=1e-4)
         gains.append(score - ridge)
     yield Figure("mean gain over ridge regression", np.mean(gains), at_least=0.02)
     for name, options, target in (("resnet18", ["--core", "resnet18"], None), ("from scratch", [], 0.35)):

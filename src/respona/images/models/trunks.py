@@ -51,7 +51,7 @@ class TrunkShape(CoreShape):
         return rows, columns
 
     def describe(self, members: Sequence[Self]) -> str:
-        layers = " and ".join(dict.fromkeys(f"{shape.layer} ({shape.size} pixels)" for shape in members))
+        layers = ", ".join(dict.fromkeys(f"{shape.layer} ({shape.size} pixels)" for shape in members))
         return f"{CITED[self.kind]}, trained on ImageNet and read at {layers}"
 
     def build(self) -> "Trunk":
