@@ -116,12 +116,7 @@ def _is_second_row(cells: list[str]) -> bool:
 
 
 def _has_statuses(cells: list[str]) -> bool:
-    return (
-        len(cells) > 1
-        and not is_value(cells[0])
-        and {cell.lower() for cell in cells[1:]} - {""} <= _STATUSES
-        and any(cells[1:])
-    )
+    return not any(map(is_value, cells)) and any(cell.lower() in _STATUSES for cell in cells)
 
 
 def _header_of(rows: list[list[str]], skipped: int, separator: str) -> Header:
@@ -130,8 +125,9 @@ def _header_of(rows: list[list[str]], skipped: int, separator: str) -> Header:
     if len(above) != len(names):
         return Header(names, skipped, separator)
     if _has_statuses(names):
-        statuses = {tidy(name) or "": status.lower() for name, status in zip(above[1:], names[1:], strict=True)}
-        return Header([above[0] or names[0].split("/")[0], *above[1:]], skipped, separator, statuses=statuses)
+        pairs = list(zip(above, names, strict=True))
+        statuses = {tidy(name) or "": status.lower() for name, status in pairs if status.lower() in _STATUSES}
+        return Header([name or below.split("/")[0] for name, below in pairs], skipped, separator, statuses=statuses)
     if _is_second_row(names) and all(above[1:]):
         # Only a time's unit matters to the fit.
         units = [unit.strip("()[]") if re.fullmatch(r"\W*[mµu]s(ec)?\W*", unit) else "" for unit in names]

@@ -297,3 +297,18 @@ def test_times_that_no_neuron_has_are_refused(here, times, cause):
     pd.DataFrame({"unit": 1, "time": times}).to_csv("a.csv", index=False)
     with pytest.raises(UserError, match=cause):
         run("a.csv")
+
+
+def test_stray_columns_and_spellings_change_nothing(session, here):
+    session[0].astype({"unit": float}).to_csv("floats.csv", index=False)
+    Path("units.csv").write_text("unit,area\n1,V1\n2.0,LM\n")
+    assert list(run("floats.csv --units units.csv --where 'area == V1'").spikes) == ["1"]
+    both = np.c_[session[1], session[1] + 0.25]
+    pd.DataFrame(LOGS["a sampled line"](both)).assign(rig="A", blank=None).to_csv("line.csv", index=False)
+    assert_holds(run("spikes.csv --events line.csv"), session)
+    log = pd.DataFrame(LOGS["start and stop rows"](both))
+    log.replace({"Status": {"STOP": "stop"}}).assign(Status=["?", *log["Status"][1:]]).to_csv("log.csv", index=False)
+    assert_holds(run("spikes.csv --events log.csv"), session)
+    rows = pd.DataFrame({"a": A, "time": TIMES, "b": B, "remark": "ok"}).to_csv(header=False, index=False)
+    Path("traces.csv").write_text(f"a,,b,remark\naccepted,Time(s)/Cell Status,rejected,ok\n{rows}")
+    assert list(run("traces.csv --noise gaussian").traces) == ["a"]

@@ -1,5 +1,6 @@
 """Times, columns and labels as users give them, checked."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -13,18 +14,19 @@ from respona.spikes.data.adapters import plain_times
 LATEST_TIME = 1e11  # seconds; past any clock, and within what whole microseconds can count
 
 
-def to_seconds(values: Any, what: str, latest: float = LATEST_TIME) -> np.ndarray:
+def to_seconds(values: Any, what: str, latest: float = LATEST_TIME, copy: bool | None = True) -> np.ndarray:
     try:
         given = np.atleast_1d(plain_times(values))
         if given.dtype.kind in "mMbc":
             raise TypeError(f"they are of type {given.dtype}")
-        times = given.astype(float)
+        times = np.array(given, float, copy=copy)
     except (TypeError, ValueError) as error:
         raise UserError(f"{what} must be numbers of seconds ({error}).") from None
     if times.size != len(times):
         raise UserError(f"{what} have shape {times.shape}. Give one time after another.")
     times = times.ravel()
-    if len(bad := np.flatnonzero(~(np.abs(times) < latest))):
+    if len(times) and not -latest < times.min() <= times.max() < latest:
+        bad = np.flatnonzero(~(np.abs(times) < latest))
         raise UserError(
             f"{what} include {times[bad[0]]:g} at position {bad[0]}, from 0. "
             f"Times must be seconds, finite and below {LATEST_TIME:g}: correct or remove it."
@@ -53,7 +55,17 @@ def encode(labels: Any, what: str) -> tuple[np.ndarray, list[str]]:
         )
     texts = np.array([label_text(value) for value in given.categories.tolist()], object)
     names = in_natural_order(set(texts[pd.unique(given.codes)]))
+    if names == list(texts):
+        return given.codes, names
     return pd.Index(names).get_indexer(texts).astype(given.codes.dtype)[given.codes], names
+
+
+def without_points(names: list[str]) -> list[str]:
+    """Where every name is a whole number that was written as a float, such as 7.0 or 7.000e+00, the numbers."""
+    if not all(re.fullmatch(r"\d{1,15}\.\d+(e\+\d\d)?", name, re.ASCII) and float(name).is_integer() for name in names):
+        return names
+    whole = [label_text(float(name)) for name in names]
+    return whole if len(set(whole)) == len(set(names)) else names
 
 
 def by_label(times: np.ndarray, labels: Any) -> dict[str, np.ndarray]:
@@ -61,4 +73,4 @@ def by_label(times: np.ndarray, labels: Any) -> dict[str, np.ndarray]:
     codes, names = encode(labels, "unit")
     ends = np.cumsum(np.bincount(codes))[:-1]
     order = np.argsort(codes, kind="stable")  # a radix sort, for small codes
-    return {name: times[rows] for name, rows in zip(names, np.split(order, ends), strict=False)}
+    return {name: times[rows] for name, rows in zip(without_points(names), np.split(order, ends), strict=False)}

@@ -8,7 +8,7 @@ import pandas as pd
 
 from respona.errors import UserError, listed
 from respona.io.tables import in_natural_order, label_text
-from respona.spikes.data.checks import encode
+from respona.spikes.data.checks import encode, without_points
 
 
 def _named(*words: str) -> re.Pattern[str]:
@@ -44,6 +44,7 @@ def starts_among(keys: Iterable[str]) -> list[str]:
 def joined_labels(table: pd.DataFrame, keys: Sequence[str], what: str) -> pd.Categorical:
     """One label of several columns, with _ between. A blank in any but the first adds nothing."""
     codes, names = encode(table[keys[0]], what)
+    names = without_points(names) if what in ("unit", "trial") else names
     for key in keys[1:]:
         added, labels = pd.factorize(table[key])
         suffixes = ["", *(f"_{label_text(label)}" for label in labels)]
@@ -51,7 +52,8 @@ def joined_labels(table: pd.DataFrame, keys: Sequence[str], what: str) -> pd.Cat
         names = [names[pair // len(suffixes)] + suffixes[pair % len(suffixes)] for pair in pairs]
     if (index := pd.Index(names)).has_duplicates:
         raise UserError(f"Two values of {listed(keys)} both spell {listed(index[index.duplicated()])}. Rename one.")
-    return pd.Categorical.from_codes(codes, index).reorder_categories(in_natural_order(names))
+    joined = pd.Categorical.from_codes(codes, index, validate=False)
+    return joined if len(keys) == 1 else joined.reorder_categories(in_natural_order(names))
 
 
 def is_labels(column: pd.Series) -> bool:

@@ -17,7 +17,7 @@ from respona.spikes.data.sorting import Sorting
 
 _TYPE = re.compile(r"(event|behaviou?r|trial)[ _]?(type|name|label)|event|behaviou?r|label")
 _STATE = re.compile(r"status|state|edge|value|level|ttl\w*|(event|behaviou?r)[ _]?type|action|polarity")
-_STARTS_AND_STOPS = {"start": "stop", "begin": "end", "onset": "offset", "rising": "falling", "rise": "fall"}
+_STARTS_AND_STOPS = {"start": "stop", "onset": "offset", "rising": "falling", "rise": "fall"}
 _ONS_AND_OFFS = {"on": "off", "high": "low", "true": "false", "1": "0"}  # which may as well be conditions
 _SUBJECTS = re.compile(r"subject|channel(name)?|line|pin|input|name|code|modifiers?.*|type")
 
@@ -110,6 +110,13 @@ def _numbers(table: pd.DataFrame, key: str) -> np.ndarray:
     return to_numbers(column, table.attrs.get("separator", ","), blanks=True)
 
 
+def _numbers_if_any(table: pd.DataFrame, key: str) -> np.ndarray | None:
+    try:
+        return _numbers(table, key)
+    except UserError:
+        return None
+
+
 def _lines_in(table: pd.DataFrame, keys: Sequence[str], request: Request, sorting: Sorting | None) -> list[str]:
     """The columns to take edges from: those that were named, or the one beside a column of evenly sampled times."""
     within_trials = sorting is not None and sorting.clock is not None and len(table) < 10 * len(sorting.clock.table)
@@ -124,22 +131,12 @@ def _lines_in(table: pd.DataFrame, keys: Sequence[str], request: Request, sortin
     )
     if not sampled or request.reading.event_times or any(map(request.models, table)):
         return []
-    others = {
-        key: numbers_or_labels(
-            table[key].replace({"True": "1", "False": "0"}) if table[key].dtype == object else table[key], key
-        )
-        for key in table
-        if key not in keys
-    }
-    found = [
-        key
-        for key, own in others.items()
-        if own.nunique() > 1 and (lines.is_line(own.to_numpy()) or set(own.unique()) == {"True", "False"})
-    ]
+    others = {key: _numbers_if_any(table, key) for key in table if key not in keys and table[key].nunique() > 1}
+    found = [key for key, values in others.items() if values is not None and lines.is_line(values)]
     if len(found) == 1 == len(others):
         request.notes.append(f"The events are the {request.reading.edge} edges of the column {found[0]!r}.")
         return found
-    if found and all(own.dtype.kind == "f" for own in others.values()):
+    if found and all(values is not None for values in others.values()):
         raise UserError(
             f"The rows are samples, {1 / np.median(steps):.4g} a second. Name the line whose edges are the events, "
             f"from {listed(found)}, as with {proposal('event_times', found[0])}. If each row is an event, give "
@@ -185,11 +182,14 @@ def with_type(events: pd.DataFrame) -> pd.DataFrame:
 def _starts_and_stops(column: pd.Series) -> tuple[np.ndarray, np.ndarray, bool] | None:
     """Which rows start something and which stop it, and whether the words can mean nothing else."""
     codes, held = pd.factorize(column)
-    if not 1 < len(held) <= 3 or (codes < 0).any():
+    if not 1 < len(held) <= 8:
         return None
-    words = np.array([label_text(word).lower().replace("end", "stop").replace("begin", "start") for word in held])
+    words = np.array(
+        [label_text(word).lower().replace("end", "stop").replace("begin", "start") for word in held] + [""]
+    )
     for start, stop in (_STARTS_AND_STOPS | _ONS_AND_OFFS).items():
-        if set(words) - {"point"} == {start, stop}:
+        # Other rows, such as BORIS's POINT, are events without a length.
+        if {start, stop} <= set(words) and (start in _STARTS_AND_STOPS or np.isin(words[codes], (start, stop)).all()):
             return (words == start)[codes], (words == stop)[codes], start in _STARTS_AND_STOPS
     return None
 
@@ -215,6 +215,8 @@ def _with_durations(events: pd.DataFrame, request: Request) -> pd.DataFrame:
         closed = starts[order[:-1]] & stops[order[1:]] & (np.diff(subject[order]) == 0)
         in_turn = closed.sum() >= 0.9 * max(starts.sum(), stops.sum()) - 1 and closed.sum() >= 2
         asked = request.models(key) or request.selection.mentions(key, "events")
+        if plain and closed.sum() < 0.5 * stops.sum():
+            continue
         if not plain and not (in_turn and (_STATE.fullmatch(key) or key.isdigit())):
             worded = label_text(events[key].iloc[0]) not in "01"
             if in_turn and worded and not asked and request.settings.by is None and len(events) >= 10:

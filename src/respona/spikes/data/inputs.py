@@ -105,8 +105,9 @@ def given_events(value: Any, request: Request, sorting: Sorting | None = None) -
 
 def pairs_of_times(pairs: np.ndarray, name: str) -> pd.DataFrame:
     """(events, 2) as `onset` and `offset`. A second column of codes would hardly always be a little larger."""
-    lengths = np.diff(pairs.astype(float))[:, 0]
-    if not ((lengths >= 0) | np.isnan(lengths)).all() or np.nanmedian(lengths) > max(np.ptp(pairs[:, 0]) / 2, 60):
+    whole = pairs[np.isfinite(pairs).all(axis=1)].astype(float) if pairs.dtype.kind in "iuf" else np.empty((0, 2))
+    lengths = np.diff(whole)[:, 0]
+    if not len(whole) or (lengths < 0).any() or np.median(lengths) > max(np.ptp(whole[:, 0]) / 2, 60):
         raise UserError(f"{name} have shape {pairs.shape}, and are no onsets and offsets. Give one time after another.")
     return pd.DataFrame(pairs, columns=["onset", "offset"])
 

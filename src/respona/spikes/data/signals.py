@@ -58,6 +58,7 @@ def given_signals(
     else:
         table = table.assign(time=signal_times(len(table), request, sorting))
     table = table.rename(columns=column_key).dropna(subset="time")
+    table = table.drop(columns=[key for key in table if key.startswith("column ") and table[key].isna().all()])
     table = table[request.selection.rows(table, "signals")]
     if clock:
         table = clock.place(table, "signals")[0].drop(columns=clock.keys, errors="ignore")

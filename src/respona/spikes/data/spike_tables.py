@@ -54,7 +54,7 @@ def spike_seconds(values: np.ndarray, name: str, request: Request) -> np.ndarray
 
 def sorting_from_table(table: pd.DataFrame, time: str, units: list[str], request: Request, name: str = "0") -> Sorting:
     """`time` and `units` are keys of the table. With no column of units there is one, which is called `name`."""
-    times = spike_seconds(to_seconds(table[time], "Spike times", np.inf), time, request)
+    times = spike_seconds(to_seconds(table[time], "Spike times", np.inf, copy=None), time, request)
     table = table.drop(columns=time).assign(**{time: pd.Series(times, table.index, copy=False)})
     unit_of = _units_of(table, units, name)
     of_units = [
@@ -82,7 +82,9 @@ def sorting_from_table(table: pd.DataFrame, time: str, units: list[str], request
     spikes = by_label(times, unit_of)
     if clock is None and request.reading.trial_column is None and request.files:
         check_one_clock(spikes)
-    about_units = columns.first_of_each(table[of_units], unit_of).drop(columns=units if len(units) == 1 else [])
+    about_units = pd.DataFrame(index=pd.Index(list(spikes), object))
+    if described := [key for key in of_units if [key] != units]:
+        about_units = columns.first_of_each(table[described], unit_of)
     sorting = Sorting(spikes, clock=clock, labels=labels_in(about_units), sample_rate=request.settings.sample_rate)
     if len(units) == 1 and units != ["unit"]:
         sorting = sorting.chosen(pd.DataFrame({units[0]: about_units.index}, about_units.index), request)

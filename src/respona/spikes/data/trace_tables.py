@@ -176,7 +176,7 @@ def _in_trials(table: pd.DataFrame, request: Request) -> tuple[pd.DataFrame, Tri
     # A column that keeps one value through each trial is its condition, and no trace.
     fixed = [key for key in keyed if key != "time" and columns.is_constant_within(keyed[key], labels.codes)]
     table = table.loc[:, ~keyed.columns.isin(fixed)]
-    if not columns.share_time(times, labels.codes):
+    if not columns.share_time(times, labels.codes) or not np.ptp(times):
         return table, None
     spans = pd.Series(times).groupby(labels.codes).agg(["min", "max"]).to_numpy() + np.array(
         [0, np.median(np.diff(np.unique(times)))]

@@ -84,6 +84,8 @@ class TrialClock:
         Rows that name no trial hold for every trial, unless there is one for each.
         """
         times, count = table["time"].to_numpy(), len(self.table)
+        if not len(times):
+            raise UserError(f"The {what} have no times. Check the export.")
         if (trials := self.trials_of(table, what)) is None:
             rising = (np.diff(times) > 0).all()
             if len(table) == count and not rising:

@@ -10,6 +10,7 @@ from respona.errors import UserError, listed
 from respona.io.cells import column_key
 from respona.io.tables import label_text
 from respona.spikes.data.adapters import plain_arrays
+from respona.spikes.data.checks import without_points
 from respona.spikes.data.columns import UNIT, matching
 
 
@@ -18,7 +19,7 @@ def parse_unit_columns(table: Any, units: Sequence[str]) -> pd.DataFrame:
     if not isinstance(table, pd.DataFrame | Mapping):
         raise UserError("The units must be a table with a column named unit.")
     table = _with_unit(pd.DataFrame(plain_arrays(table)))
-    names = pd.Index([label_text(name) for name in table.pop("unit")], object)
+    names = pd.Index(without_points([label_text(name) for name in table.pop("unit")]), object)
     if names.has_duplicates:
         raise UserError(f"The table of units lists {listed(names[names.duplicated()].unique())} twice. Keep one row.")
     if not names.isin(units).any():

@@ -38,10 +38,7 @@ def _objects(folder: Path) -> dict[str, dict[str, Path]]:
 
 def _matches(path: Path) -> bool:
     if path.is_dir():
-        return any(
-            found_in(path, pattern)
-            for pattern in ("*spikes.times*.npy", "*_trials.table*.pqt", "*trials.intervals*.npy")
-        )
+        return found_in(path, "*spikes.times*.npy", "*_trials.table*.pqt", "*trials.intervals*.npy")
     name = _NAME.fullmatch(path.name)
     return bool(name and name["object"] == "spikes" and {"times", "clusters"} <= _objects(path.parent)["spikes"].keys())
 

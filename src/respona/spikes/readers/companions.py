@@ -14,6 +14,7 @@ from respona.io.formats import format_of
 from respona.io.sample_tables import read_samples
 from respona.io.tables import Table
 from respona.spikes.data import matrices
+from respona.spikes.data.checks import to_seconds
 from respona.spikes.data.request import Request
 from respona.spikes.data.sorting import Sorting
 from respona.spikes.data.trace_tables import seconds_in, time_name
@@ -82,7 +83,7 @@ def sample_times(path: Path, variables: Mapping[str, np.ndarray], samples: int, 
         return None
     if (file := named_file(name, path)) is None:
         name, values = pick(variables, name, "--sample-times")
-        times = values.ravel() / request.per_second("time_unit", name)
+        times = to_seconds(values.squeeze(), "Sample times", np.inf) / request.per_second("time_unit", name)
     else:
         request.files.append(file)
         with about(file):
@@ -94,7 +95,7 @@ def read_times(file: Path, request: Request) -> np.ndarray:
     """A file's only column, or that which is named as a time."""
     if format_of(file) in ("npy", "npz", "matlab"):
         name, values = pick(read_variables(file), None, "a file of its own")
-        return values.ravel().astype(float) / request.per_second("time_unit", name)
+        return to_seconds(values.squeeze(), "Sample times", np.inf) / request.per_second("time_unit", name)
     table = read_samples(Table.open(file))
     if table.shape[1] == 1:
         return seconds_in(table, table.columns[0], request)

@@ -1,5 +1,7 @@
 """What a reader is: one row of the table in `registry`."""
 
+import fnmatch
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,6 +34,6 @@ class Reader:
     options: tuple[str, ...] = ()  # the `ReadSettings` that only this format takes
 
 
-def found_in(path: Path, pattern: str) -> bool:
+def found_in(path: Path, *patterns: str) -> bool:
     """Whether this is a folder with such a file at any depth."""
-    return path.is_dir() and next(path.rglob(pattern), None) is not None
+    return any(fnmatch.filter(names, pattern) for _, _, names in os.walk(path) for pattern in patterns)

@@ -219,7 +219,7 @@ def _is_sync(file: Path) -> bool:
 
 def _matches(path: Path) -> bool:
     patterns = ("*.nidq.meta", "*.obx.meta", "*.ap.meta", "*.nidq.x*.txt", "*.nidq.X*.txt", "*.obx.x*.txt")
-    return any(found_in(path, pattern) for pattern in patterns) if path.is_dir() else _parts(path) is not None
+    return found_in(path, *patterns) if path.is_dir() else _parts(path) is not None
 
 
 def _choose(run: Run, option: str, offered: list[str], request: Request) -> str:

@@ -12,13 +12,13 @@ import pandas as pd
 from respona.errors import UserError, about, listed
 from respona.io.cells import STATED_UNIT, column_key, is_time_name, one_row_each
 from respona.io.sample_tables import read_samples
-from respona.io.tables import Table, numbers_or_labels
+from respona.io.tables import Table, in_natural_order, numbers_or_labels
 from respona.spikes.data import columns, event_tables, matrices, spike_tables
 from respona.spikes.data.request import Request, Unsettled, split_keys
 from respona.spikes.data.samples import is_sampled
 from respona.spikes.data.signals import Signal, given_signals
 from respona.spikes.data.sorting import Sorting
-from respona.spikes.data.trace_tables import time_name, traces_from_table
+from respona.spikes.data.trace_tables import seconds_in, time_name, traces_from_table
 from respona.spikes.data.trials import trial_table
 from respona.spikes.readers import companions, description
 from respona.spikes.readers.reader import Reader
@@ -144,6 +144,7 @@ def _read_matrix(table: Table, axes: list[str], request: Request) -> Sorting:
     """Its rows and columns are the two `axes`. Columns of labels, before those of the bins, describe the rows."""
     samples = read_samples(table).rename(columns=column_key)
     bins = [key for key in samples if _OF_BINS.fullmatch(key)]
+    bins = bins if any("-" in key for key in bins) else in_natural_order(bins)
     if axes[0] == "time" or len(bins) < 10:
         bins = [
             key for key in samples.select_dtypes("number") if not is_time_name(key) and not key.startswith("column ")
@@ -151,7 +152,7 @@ def _read_matrix(table: Table, axes: list[str], request: Request) -> Sorting:
     labels = samples.drop(columns=bins)
     if axes[0] == "time":
         clock = next((key for key in labels if is_time_name(key)), None)
-        times = None if clock is None else labels[clock].to_numpy() / request.per_second("time_unit", clock)
+        times = None if clock is None else seconds_in(labels, clock, request)
         names = [name for name in table.names if column_key(name) in bins] if "unit" in axes else None
         return matrices.from_matrix(samples[bins].to_numpy(float), axes, request, times=times, units=names)
     units = spike_tables.unit_keys(list(labels), request) or list(labels)[:1] * (axes[0] == "unit")

@@ -91,7 +91,7 @@ def _labels_table(contents: Variables, names: str) -> pd.DataFrame:
         or len({own.size for own in found.values()}) > 1
     ):
         raise UserError("--unit-column must hold one name or number for each unit, or for each spike.")
-    return pd.DataFrame({column_key(name): own.ravel() for name, own in found.items()})
+    return pd.DataFrame({column_key(name): own.ravel() for name, own in found.items()}, copy=False)
 
 
 def spikes_in(
@@ -192,13 +192,18 @@ def _from_columns(name: str, times: np.ndarray, others: Variables, units: str | 
     if units is not None and len(labels) not in (1, len(times)):
         raise UserError(f"There are {len(times):,} times and {len(labels):,} units. Give a unit for each spike.")
     table = {
-        column_key(key) if column_key(key) in labels else last_name(key): own.ravel()
+        last_name(key): own.ravel()
         for key, own in others.items()
-        if not is_cells(own) and own.size == len(times) > 1 and companions.could_be_units(own.ravel())
+        if not is_cells(own)
+        and own.size == len(times) > 1
+        and column_key(key) not in labels
+        and companions.could_be_units(own.ravel())
     }
     table |= {key: np.broadcast_to(column.to_numpy(), len(times)) for key, column in labels.items()}
     keys = list(labels) or columns.matching(columns.UNIT, table)[:1]
-    return sorting_from_table(pd.DataFrame(table | {column_key(name): times}), column_key(name), keys, request)
+    return sorting_from_table(
+        pd.DataFrame(table | {column_key(name): times}, copy=False), column_key(name), keys, request
+    )
 
 
 def _from_matrix(name: str, value: np.ndarray, request: Request, axes: Sequence[str] = ()) -> Sorting:
