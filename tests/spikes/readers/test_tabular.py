@@ -160,6 +160,8 @@ def test_channels_and_sessions_are_never_merged(session, here):
     assert len(run(advised("a.csv", "--unit-column", 1)).spikes) == 2
     pd.concat([spikes.assign(day="May 1"), spikes[::2].assign(day="May 2")]).to_csv("b.csv", index=False)
     assert_holds(run(advised("b.csv", "--where")), session)
+    spikes.assign(mouse=np.where(spikes["unit"] == 3, "B", "A")).to_csv("mice.csv", index=False)
+    assert list(run(advised("mice.csv", "--where")).spikes) == ["1", "2"]
     harmless = spikes.assign(amplitude=np.random.default_rng(0).random(len(spikes)), block=spikes["time"] // 20)
     harmless.assign(burst=spikes.index % 2, area=spikes["unit"].map({1: "V1", 2: "V1", 3: "LM"})).to_csv(
         "c.csv", index=False
@@ -303,6 +305,10 @@ def test_stray_columns_and_spellings_change_nothing(session, here):
     session[0].astype({"unit": float}).to_csv("floats.csv", index=False)
     Path("units.csv").write_text("unit,area\n1,V1\n2.0,LM\n")
     assert list(run("floats.csv --units units.csv --where 'area == V1'").spikes) == ["1"]
+    session[0].rename(columns={"unit": "cluster"}).to_csv("clusters.csv", index=False)
+    assert (
+        list((chosen := run("clusters.csv --where 'cluster > 1'")).spikes) == ["2", "3"] and chosen.unit_columns.empty
+    )
     both = np.c_[session[1], session[1] + 0.25]
     pd.DataFrame(LOGS["a sampled line"](both)).assign(rig="A", blank=None).to_csv("line.csv", index=False)
     assert_holds(run("spikes.csv --events line.csv"), session)

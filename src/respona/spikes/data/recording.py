@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from respona.errors import UserError
-from respona.spikes.data import event_tables, inputs
+from respona.io.tables import label_text
+from respona.spikes.data import event_clocks, event_logs, event_tables, inputs
 from respona.spikes.data.checks import to_seconds
+from respona.spikes.data.columns import UNIT, matching
 from respona.spikes.data.events import Events
 from respona.spikes.data.request import Request
 from respona.spikes.data.samples import parse_cycles
@@ -94,12 +96,14 @@ class Recording:
             stated = parse_unit_columns(units, list(sorting.spikes))
             known = known.drop(columns=list(stated), errors="ignore").join(stated)
         sorting = sorting.chosen(known, request)
+        names = [key for key in matching(UNIT, known) if (known[key].map(label_text) == known.index).all()]
+        known = known.drop(columns=names)  # such as cluster_id, which only --where needed
         if clock is not None:
             if phase is not None:
                 raise UserError("--phase needs times on one clock, and these count within each trial. Leave it out.")
             clock, events = _within_trials(clock if trials is None else clock.with_spans(trials), events, request)
         elif events is not None:
-            events = event_tables.on_one_clock(events, request, sorting.span, trials)
+            events = event_clocks.on_one_clock(events, request, sorting.span, trials)
         parsed = None if events is None else Events.from_table(events, settings.by, settings.covariates)
         if parsed is not None:
             parsed.check_repeats()
@@ -149,8 +153,8 @@ def _within_trials(
         if placed.index.isin(events.index).all():
             request.drop("events", {"of no trial that is fitted": events.index.difference(placed.index).to_numpy()})
         conditions = {key: column.to_numpy()[trial_of] for key, column in clock.table.items() if key not in placed}
-        placed = event_tables.with_type(placed.assign(**conditions))
-        events = event_tables.chosen_events(placed, request)
+        placed = event_logs.with_type(placed.assign(**conditions))
+        events = event_clocks.chosen_events(placed, request)
         clock = clock.without(np.setdiff1d(trial_of, trial_of[placed.index.isin(events.index)]))
     first, last = np.nanmin(clock.spans), np.nanmax(clock.spans)
     request.notes.append(

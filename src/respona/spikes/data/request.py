@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from respona.errors import UserError
+from respona.errors import UserError, listed
 from respona.io.cells import STATED_UNIT, column_key
 from respona.spikes.data.selection import Selection
 from respona.spikes.read_settings import ReadSettings
@@ -47,6 +47,14 @@ class Request:
     def take_keys(self, option: str, present: Collection[str] = ()) -> list[str]:
         self.taken.add(option)
         return split_keys(getattr(self.reading, option), present)
+
+    def take_columns(self, option: str, present: Collection[str]) -> list[str]:
+        """The keys that an option lists, which must all be `present`."""
+        keys = self.take_keys(option, present)
+        if missing := [key for key in keys if key not in present]:
+            choose = f"Choose --{option.replace('_', '-')} from those"
+            raise UserError(f"There is no column {listed(missing)}, only {listed(present, 30)}. {choose}.")
+        return keys
 
     def per_second(self, option: str, name: str = "") -> float:
         """What to divide times by, under `time_unit` or `event_unit`. `name` is that of their column or variable."""

@@ -29,9 +29,7 @@ def time_key(keys: Collection[str], request: Request) -> str | None:
 
 
 def unit_keys(keys: Collection[str], request: Request) -> list[str]:
-    if given := request.take_keys("unit_column", keys):
-        if missing := [key for key in given if key not in keys]:
-            raise UserError(f"There is no column {listed(missing)}, only {listed(keys)}. Choose another --unit-column.")
+    if given := request.take_columns("unit_column", keys):
         return given
     if len(found := ["unit"] if "unit" in keys else columns.matching(columns.UNIT, keys)) > 1:
         raise UserError(f"Any of {listed(found)} may name the units. Say which, with --unit-column.")
@@ -55,42 +53,73 @@ def spike_seconds(values: np.ndarray, name: str, request: Request) -> np.ndarray
 def sorting_from_table(table: pd.DataFrame, time: str, units: list[str], request: Request, name: str = "0") -> Sorting:
     """`time` and `units` are keys of the table. With no column of units there is one, which is called `name`."""
     times = spike_seconds(to_seconds(table[time], "Spike times", np.inf, copy=None), time, request)
-    table = table.drop(columns=time).assign(**{time: pd.Series(times, table.index, copy=False)})
-    unit_of = _units_of(table, units, name)
+    whole = table.assign(**{time: pd.Series(times, table.index, copy=False)})
+    unit_of = _units_of(whole, units, name)
     of_units = [
-        key for key in table if key in units or (key != time and columns.is_constant_within(table[key], unit_of.codes))
+        key for key in whole if key != time and (key in units or columns.is_constant_within(whole[key], unit_of.codes))
     ]
+
     # Conditions on whole units wait, since the other units' spikes also show which trials there were.
-    kept = request.selection.rows(table.drop(columns=of_units if len(units) == 1 else []), "spikes")
-    whole, table, unit_of = table, table if kept.all() else table[kept], unit_of if kept.all() else unit_of[kept]
-    times, others = table[time].to_numpy(), [key for key in table if key not in (time, *of_units)]
-    keys = trials.trial_keys(table.drop(columns=[time, *units]), request)
-    trial_of = columns.joined_labels(table, keys, "trial") if keys else None
-    if trial_of is not None and not _are_stacked(times, trial_of.codes):
-        others, keys, trial_of = [key for key in others if key not in keys], [], None
-    others = [key for key in others if key not in keys]
-    conditions = (
-        [] if trial_of is None else [key for key in others if columns.is_constant_within(table[key], trial_of.codes)]
-    )
-    for key in (key for key in others if key not in conditions and columns.is_labels(table[key])):
-        _check_column(table[key], times, unit_of.codes, units, keys, request)
-    clock = None
+    kept = request.selection.rows(whole.drop(columns=of_units if len(units) == 1 else []), "spikes")
+    table, unit_of = (whole, unit_of) if kept.all() else (whole[kept], unit_of[kept])
+    times, labels = table[time].to_numpy(), table.drop(columns=[time, *of_units])
+
+    keys, trial_of = _trials_of(labels, times, request)
+    of_trials = [
+        key for key in labels if trial_of is not None and columns.is_constant_within(labels[key], trial_of.codes)
+    ]
+    for key, column in labels.items():
+        if key not in (*keys, *of_trials) and columns.is_labels(column):
+            _check_column(column, times, unit_of.codes, units, keys * (trial_of is not None), request)
+
+    clock, observed = None, np.empty((0, 2))
     if trial_of is not None:
-        listed_trials = columns.first_of_each(table[keys + conditions], trial_of)
-        clock = _clock(listed_trials, keys, whole[~kept], times, trial_of, len(unit_of.categories), request)
+        trial_table = columns.first_of_each(labels[of_trials], trial_of)
+        clock = _clock(trial_table, keys, whole[~kept], times, trial_of, len(unit_of.categories), request)
         times = times + clock.zeros[clock.table.index.get_indexer(trial_of.categories)[trial_of.codes]]
-    spikes = by_label(times, unit_of)
-    if clock is None and request.reading.trial_column is None and request.files:
-        check_one_clock(spikes)
-    about_units = pd.DataFrame(index=pd.Index(list(spikes), object))
-    if described := [key for key in of_units if [key] != units]:
-        about_units = columns.first_of_each(table[described], unit_of)
-    sorting = Sorting(spikes, clock=clock, labels=labels_in(about_units), sample_rate=request.settings.sample_rate)
-    if len(units) == 1 and units != ["unit"]:
-        sorting = sorting.chosen(pd.DataFrame({units[0]: about_units.index}, about_units.index), request)
-    if clock is None and not kept.all() and len(stretches := _kept_stretches(whole[time].to_numpy(), kept)):
-        sorting = replace(sorting, observed=dict.fromkeys(spikes, stretches))
-    return replace(sorting, columns=about_units.drop(columns="unit", errors="ignore").infer_objects())
+    elif not kept.all():
+        observed = _kept_stretches(whole[time].to_numpy(), kept)
+
+    spikes, unit_table = by_label(times, unit_of), _unit_table(table[of_units], unit_of)
+    if clock is None and request.reading.trial_column is None:
+        _check_one_session(unit_table.drop(columns=units, errors="ignore"), request)
+        if request.files:
+            check_one_clock(spikes)
+    return Sorting(
+        spikes,
+        clock=clock,
+        labels=labels_in(unit_table),
+        columns=unit_table.drop(columns="unit", errors="ignore").infer_objects(),
+        observed=dict.fromkeys(spikes, observed) if len(observed) else {},
+        sample_rate=request.settings.sample_rate,
+    )
+
+
+def _trials_of(labels: pd.DataFrame, times: np.ndarray, request: Request) -> tuple[list[str], pd.Categorical | None]:
+    """The columns that name trials, and each spike's trial. None if the trials are on one clock already."""
+    if not (keys := trials.trial_keys(labels, request)):
+        return [], None
+    trial_of = columns.joined_labels(labels, keys, "trial")
+    return keys, trial_of if _are_stacked(times, trial_of.codes) else None
+
+
+def _unit_table(table: pd.DataFrame, unit_of: pd.Categorical) -> pd.DataFrame:
+    """A row for each unit, indexed by its name."""
+    if list(table) in ([], ["unit"]):
+        return pd.DataFrame(index=pd.Index(unit_of.categories, object))
+    return columns.first_of_each(table, unit_of)
+
+
+def _check_one_session(unit_table: pd.DataFrame, request: Request) -> None:
+    """Units of different sessions have different clocks, and share no events."""
+    for key in columns.matching(columns.SESSION, unit_table):
+        sessions = unit_table[key].dropna()
+        if sessions.nunique() > 1 and not key.startswith("file") and not request.selection.mentions(key, "spikes"):
+            raise Unsettled(
+                f"The units come from several values of {key!r}, which would not share their events. Choose one, as "
+                f"with {where_option(key, sessions.iloc[0])}. If all are on one clock, give "
+                f"{proposal('trial_column', '')}."
+            )
 
 
 def _units_of(table: pd.DataFrame, units: list[str], name: str) -> pd.Categorical:

@@ -13,7 +13,7 @@ from respona.spikes.data import columns, lines, photometry, trials
 from respona.spikes.data.adapters import plain_arrays
 from respona.spikes.data.checks import to_seconds
 from respona.spikes.data.matrices import sample_times
-from respona.spikes.data.request import Request, proposal
+from respona.spikes.data.request import Request, proposal, split_keys
 from respona.spikes.data.selection import where_option
 from respona.spikes.data.sorting import Sorting
 from respona.spikes.data.trials import TrialClock
@@ -133,38 +133,26 @@ def traces_from_table(
 
 def _with_a_column_for_each_cell(table: pd.DataFrame, request: Request) -> pd.DataFrame:
     """From a long table, which has a row for each cell at each time."""
-    names = {column_key(name): name for name in table}
-    if request.reading.unit_column is None and not (
-        table["time"].duplicated().any() and columns.matching(columns.UNIT, names)
-    ):
+    keyed = table.rename(columns=column_key)
+    units = request.take_columns("unit_column", list(keyed)) if request.reading.unit_column else []
+    if not units and table["time"].duplicated().any():
+        units = columns.matching(columns.UNIT, keyed)[:1]
+    if not units:
         return table
-    units = request.take_keys("unit_column", names) or columns.matching(columns.UNIT, names)[:1]
-    if missing := [key for key in units if key not in names]:
-        raise UserError(f"There is no column {listed(missing)}, only {listed(table)}. Choose another --unit-column.")
-    index = [
-        name
-        for key, name in names.items()
-        if key == "time" or key in trials.trial_keys(table.rename(columns=column_key), request)
-    ]
-    values = _trace_columns(table.drop(columns=[*index, *(names[key] for key in units)]), request)
+    index = [*trials.trial_keys(keyed, request), "time"]
+    values = _trace_columns(keyed.drop(columns=[*index, *units]), request)
     if len(values) > 1:
-        raise UserError(
-            f"The cells' values may be any of {listed(values)}. Say which, as with "
-            f"{proposal('traces', next(iter(values)))}."
-        )
-    cells = columns.joined_labels(table, [names[key] for key in units], "unit")
-    long = table[index].assign(cell=cells, value=next(iter(values.values())))
+        example = proposal("traces", next(iter(values)))
+        raise UserError(f"The cells' values may be any of {listed(values)}. Say which, as with {example}.")
+    cells = columns.joined_labels(keyed, units, "unit")
+    long = keyed[index].assign(cell=cells, value=next(iter(values.values())))
     if long.duplicated([*index, "cell"]).any() or long["time"].nunique() * len(cells.categories) > 5 * len(long):
         raise UserError(
             "The cells do not have one value each at the same times. If these are spikes, leave out --noise gaussian."
         )
     request.reading = request.reading.model_copy(update={"traces": None})  # it named the values, and no cell
-    return (
-        long.pivot(index=index[::-1] if index[0] == "time" else index, columns="cell", values="value")
-        .rename(columns=str)
-        .rename_axis(columns=None)
-        .reset_index()
-    )
+    wide = long.pivot(index=index, columns="cell", values="value")
+    return wide.set_axis(list(map(str, wide)), axis=1).reset_index()
 
 
 def _in_trials(table: pd.DataFrame, request: Request) -> tuple[pd.DataFrame, TrialClock | None]:
@@ -178,18 +166,15 @@ def _in_trials(table: pd.DataFrame, request: Request) -> tuple[pd.DataFrame, Tri
     table = table.loc[:, ~keyed.columns.isin(fixed)]
     if not columns.share_time(times, labels.codes) or not np.ptp(times):
         return table, None
-    spans = pd.Series(times).groupby(labels.codes).agg(["min", "max"]).to_numpy() + np.array(
-        [0, np.median(np.diff(np.unique(times)))]
-    )
+    spans = pd.Series(times).groupby(labels.codes).agg(["min", "max"]).to_numpy(copy=True)
+    spans[:, 1] += np.median(np.diff(np.unique(times)))  # the last sample lasts as long as the others
     clock = TrialClock.of(columns.first_of_each(keyed[fixed], labels), keys, spans, request)
     return table.assign(time=times + clock.zeros[labels.codes]).sort_values("time", kind="stable"), clock
 
 
 def _trace_columns(table: pd.DataFrame, request: Request) -> dict[str, np.ndarray]:
     names = {column_key(name): name for name in table}
-    if wanted := request.take_keys("traces", names):
-        if missing := [key for key in wanted if key not in names]:
-            raise UserError(f"There is no column {listed(missing)}, only {listed(table)}. Choose other --traces.")
+    if wanted := request.take_columns("traces", names):
         control = [key for key in names if key == column_key(request.reading.control)]
         return {names[key]: to_numbers(table[names[key]], blanks=True) for key in dict.fromkeys(wanted + control)}
     reasons = {name: _why_no_trace(column, request) for name, column in table.items()}
@@ -219,10 +204,11 @@ def _why_no_trace(column: pd.Series, request: Request) -> str:
         return "a clock or a counter"
     if column.count() == 1 < len(column):
         return "a single value"
-    if column.iloc[:1000].nunique() > 8 and not _DIGITAL.fullmatch(key) and not request.reading.event_times:
+    if key in split_keys(request.reading.event_times, [key]):
+        return "events"
+    if column.iloc[:1000].nunique() > 32 and not _DIGITAL.fullmatch(key):
         return ""
-    is_events = key in request.take_keys("event_times", [key]) if request.reading.event_times else False
-    if is_events or (_DIGITAL.fullmatch(key) and lines.is_line(column.to_numpy(float))):
+    if _DIGITAL.fullmatch(key) and lines.is_line(column.to_numpy(float)):
         return "events"
     marks_rows = (
         photometry.LED_COLUMN.fullmatch(key)

@@ -130,10 +130,7 @@ def trial_keys(table: pd.DataFrame, request: Request) -> list[str]:
     """The columns that may name trials."""
     if request.take("trial_column") is None:
         return [key for key in columns.matching(columns.TRIAL, table) if table[key].nunique() > 1][:1]
-    keys = request.take_keys("trial_column", list(table))
-    if missing := [key for key in keys if key not in table]:
-        raise UserError(f"There is no column {listed(missing)}, only {listed(table)}. Choose another --trial-column.")
-    return keys
+    return request.take_columns("trial_column", list(table))
 
 
 def with_silent_trials(trials: pd.DataFrame, keys: list[str], spikes: int) -> pd.DataFrame:

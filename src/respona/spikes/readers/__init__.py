@@ -11,7 +11,7 @@ import pandas as pd
 from respona.errors import UserError, about, listed
 from respona.io.cells import column_key
 from respona.io.storage import check_present
-from respona.spikes.data import event_tables
+from respona.spikes.data import event_clocks, event_tables
 from respona.spikes.data.recording import Recording
 from respona.spikes.data.request import Request
 from respona.spikes.data.selection import Selection
@@ -127,7 +127,7 @@ def read_events(path: Path, reading: ReadSettings | None = None, settings: Spike
     request = Request.of(settings, reading)
     events = _read("events", path, request, None)
     with about(path):
-        return event_tables.on_one_clock(events, request, None, None)
+        return event_clocks.on_one_clock(events, request, None, None)
 
 
 def read_signals(

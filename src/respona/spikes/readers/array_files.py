@@ -6,11 +6,14 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from respona.errors import UserError
 from respona.io import arrays
+from respona.io.cells import column_key
 from respona.io.formats import format_of
 from respona.io.matlab import read_matlab
+from respona.spikes.data import columns
 from respona.spikes.readers.description import span
 
 FORMATS = ("matlab", "npy", "npz")
@@ -99,3 +102,38 @@ def pick(variables: Mapping[str, np.ndarray], name: str | None, option: str) -> 
         choices = ", ".join(f"{key} ({describe(value)})" for key, value in list(numeric.items())[:30])
         raise UserError(f"Say which variable is meant, with {option}: {choices or 'none holds numbers'}.")
     return found[0], variables[found[0]]
+
+
+def unit_labels(contents: Variables, names: str) -> np.ndarray:
+    """From the variables that --unit-column names."""
+    table = labels_table(contents, names)
+    return np.asarray(columns.joined_labels(table, list(table), "unit"))
+
+
+def labels_table(contents: Variables, names: str) -> pd.DataFrame:
+    found = dict(pick(contents, name.strip(), "--unit-column") for name in names.split(","))
+    if (
+        any(is_cells(own) or vector(own) is None for own in found.values())
+        or len({own.size for own in found.values()}) > 1
+    ):
+        raise UserError("--unit-column must hold one name or number for each unit, or for each spike.")
+    return pd.DataFrame({column_key(name): own.ravel() for name, own in found.items()}, copy=False)
+
+
+def as_cells(arrays: list[np.ndarray]) -> np.ndarray:
+    cells = np.empty(len(arrays), object)
+    for place, own in enumerate(arrays):
+        cells[place] = own
+    return cells
+
+
+def stacked_cells(cells: np.ndarray) -> np.ndarray:
+    """The cells' axes, and then those of what they hold, padded with NaN."""
+    filled = [own for own in cells.flat if own.size]
+    if len({own.ndim for own in filled}) != 1:
+        raise UserError("The cells hold arrays with different numbers of axes. Give them all the same.")
+    stacked = np.full((*cells.shape, *np.max([own.shape for own in filled], axis=0)), np.nan, np.float32)
+    for place in np.ndindex(cells.shape):
+        if cells[place].size:
+            stacked[place][tuple(map(slice, cells[place].shape))] = cells[place]
+    return stacked

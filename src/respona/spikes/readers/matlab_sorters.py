@@ -10,8 +10,8 @@ from respona.errors import UserError
 from respona.spikes.data.checks import by_label
 from respona.spikes.data.request import Request
 from respona.spikes.data.sorting import Sorting
-from respona.spikes.readers import description, variables
-from respona.spikes.readers.array_files import is_cells, last_name, matlab_names, read_variables
+from respona.spikes.readers import array_spikes, description
+from respona.spikes.readers.array_files import is_cells, last_name, matlab_names, read_variables, unit_labels
 from respona.spikes.readers.reader import Reader
 from respona.status import Inspection
 
@@ -30,7 +30,7 @@ def _read_cell_explorer(path: Path, request: Request) -> Sorting:
         cell[0] = contents["spikes.times"]
         contents["spikes.times"] = cell
     return replace(
-        variables.spikes_in(contents, name, units, path, request, ["unit"]), continuous=True, has_unit_table=True
+        array_spikes.spikes_in(contents, name, units, path, request, ["unit"]), continuous=True, has_unit_table=True
     )
 
 
@@ -40,7 +40,7 @@ def _cell_explorer_units(path: Path, request: Request) -> pd.DataFrame:
     table = pd.DataFrame(
         {last_name(name): own for name, own in contents.items() if own.shape == (count,) and not is_cells(own)}
     )
-    return table.assign(unit=variables.unit_labels(contents, units) if units else np.arange(1, count + 1))
+    return table.assign(unit=unit_labels(contents, units) if units else np.arange(1, count + 1))
 
 
 def _describe_cell_explorer(path: Path, request: Request) -> Inspection:
