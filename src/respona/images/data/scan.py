@@ -89,7 +89,7 @@ class Scan(Stimuli):
             image_ids=None if image_ids is None else labels(image_ids, "image_ids", trials, "trials"),
             neuron_ids=None if neuron_ids is None else labels(neuron_ids, "neuron_ids", neurons, "neurons").tolist(),
             cortex=None if cortex is None else _check_cortex(cortex, neurons),
-            match_ids=None if match_ids is None else _cell_names(match_ids, animal_ids, neurons),
+            match_ids=None if match_ids is None else cell_names(match_ids, animal_ids, neurons),
         )
 
     @cached_property
@@ -120,7 +120,7 @@ def _plain(values: Any) -> Any:
     return values.astype(float).filled(np.nan) if np.ma.is_masked(values) else values
 
 
-def _numbers(values: Any, what: str) -> np.ndarray:
+def numbers(values: Any, what: str) -> np.ndarray:
     try:
         array = np.asarray(_plain(values))
     except ValueError:
@@ -135,7 +135,7 @@ def _numbers(values: Any, what: str) -> np.ndarray:
 
 def check_images(values: Any, first: int = 0) -> np.ndarray:
     """As (trials, channels, height, width), without a copy."""
-    images = _numbers(values, "images")
+    images = numbers(values, "images")
     if images.ndim == 3:
         images = images[:, None]
     elif images.ndim == 4 and images.shape[3] in (1, 3, 4) and images.shape[1] > 4:
@@ -166,7 +166,7 @@ def resized(images: np.ndarray, size: Size, smooth: bool = True) -> np.ndarray:
 
 
 def _check_responses(values: Any, trials: int) -> np.ndarray:
-    responses = _numbers(values, "responses")
+    responses = numbers(values, "responses")
     responses = responses[:, None] if responses.ndim == 1 else responses
     if responses.ndim != 2 or not responses.size:
         raise UserError(f"The responses have shape {responses.shape}. Give (trials, neurons).")
@@ -190,7 +190,7 @@ def labels(values: Any, name: str, count: int, of: str) -> np.ndarray:
     return np.char.strip(text.ravel())
 
 
-def _cell_names(match_ids: Any, animal_ids: Any, neurons: int) -> np.ndarray:
+def cell_names(match_ids: Any, animal_ids: Any, neurons: int) -> np.ndarray:
     """Each animal numbers its own cells, and 7.0 is 7."""
     cells, animals = (
         pd.Series(labels(values, name, neurons, "neurons")).str.removesuffix(".0")
@@ -214,7 +214,7 @@ def check_states(trials: int, behavior: Any = None, pupil_center: Any = None) ->
 def _check_states(values: Any, name: str, trials: int, widths: range) -> np.ndarray | None:
     if values is None:
         return None
-    states = _numbers(values, f"values of {name}")
+    states = numbers(values, f"values of {name}")
     states = states[:, None] if states.ndim == 1 else states
     if states.ndim != 2 or len(states) != trials or states.shape[1] not in widths:
         width = widths[0] if len(widths) == 1 else f"up to {widths[-1]} variables"
@@ -225,7 +225,7 @@ def _check_states(values: Any, name: str, trials: int, widths: range) -> np.ndar
 
 
 def _check_cortex(values: Any, neurons: int) -> np.ndarray:
-    cortex = _numbers(values, "cortex positions").astype(float)
+    cortex = numbers(values, "cortex positions").astype(float)
     if cortex.shape not in ((neurons, 2), (neurons, 3)):
         raise UserError(f"cortex has shape {cortex.shape}, but there are {neurons:,} neurons. Give each one's x and y.")
     if len(bad := np.flatnonzero(~np.isfinite(cortex[:, :2]).all(axis=1))):

@@ -13,7 +13,7 @@ from respona.status import record_dropped
 HELD_OUT_SHARE = 0.1  # of the images, for each of validation and test where the scan does not say
 FEWEST_IMAGES = {"train": 16, "validation": 3}
 SILENCE_BY_CHANCE = 1e-9  # a trial without any response is withheld, if that would be rarer than this
-_SPELLINGS = {"train": ("train", "training"), "validation": ("validation", "valid", "val"), "test": ("test", "testing")}
+SPELLINGS = {"train": ("train", "training"), "validation": ("validation", "valid", "val"), "test": ("test", "testing")}
 NO_IMAGES = np.empty(0, np.int64)
 
 
@@ -39,7 +39,7 @@ def split_trials(scan: Scan, seed: int, seen_by_core: np.ndarray = NO_IMAGES) ->
         test = _test_images(image, order)
         train, validation = ~test, np.zeros_like(test)
     else:
-        train, validation, test = (np.isin(scan.tiers, names) for names in _SPELLINGS.values())
+        train, validation, test = (np.isin(scan.tiers, names) for names in SPELLINGS.values())
         if not train.any():
             raise UserError(
                 f"No trial has the tier 'train'; the tiers are {listed(np.unique(scan.tiers))}. "
@@ -92,7 +92,7 @@ def trials_to_score(scan: Scan, seen_fingerprints: np.ndarray) -> np.ndarray:
     """The test tier, or all trials where there are no tiers, less artefacts, what is withheld and what the fit saw."""
     scored = ~scan.among(seen_fingerprints)
     if scan.tiers is not None:
-        scored &= np.isin(scan.tiers, _SPELLINGS["test"])
+        scored &= np.isin(scan.tiers, SPELLINGS["test"])
     scored[scored.copy()] = ~is_withheld(scan.responses[scored])
     return np.flatnonzero(scored & ~_artefacts(scan, scored))
 

@@ -51,7 +51,7 @@ class Comparison:
 def population_scores(comparisons: Sequence[Comparison]) -> Scores:
     """Means over the neurons where each score is defined, and the fraction of the oracle."""
     neurons = pd.concat([comparison.neurons for comparison in comparisons])
-    sums = _population_sums({str(name): column.to_numpy()[None] for name, column in neurons.items()}, np.ones(1))
+    sums = population_sums({str(name): column.to_numpy()[None] for name, column in neurons.items()}, np.ones(1))
     return {name: float(above[0] / below[0]) if below[0] > 0 else None for name, (above, below) in sums.items()}
 
 
@@ -67,7 +67,7 @@ def population_intervals(comparisons: Sequence[Comparison]) -> Intervals:
             for count in (comparison.images, comparison.responses.shape[1])
         )
         for some, scores in comparison.under(images):
-            sums = {name: sums.get(name, 0) + new for name, new in _population_sums(scores, neurons[:, some]).items()}
+            sums = {name: sums.get(name, 0) + new for name, new in population_sums(scores, neurons[:, some]).items()}
     intervals: Intervals = {}
     for name, score in population_scores(comparisons).items():
         draws = ratio(*sums[name])
@@ -78,7 +78,7 @@ def population_intervals(comparisons: Sequence[Comparison]) -> Intervals:
     return intervals
 
 
-def _population_sums(scores: dict[str, np.ndarray], weights: np.ndarray) -> dict[str, np.ndarray]:
+def population_sums(scores: dict[str, np.ndarray], weights: np.ndarray) -> dict[str, np.ndarray]:
     """(2, draws) for each score: the sums above and below its fraction."""
     fractions = {name: (values, np.ones(1)) for name, values in scores.items()}
     fractions["feve"] = np.where(scores["explainable_variance"] > FEVE_ABOVE, scores["feve"], np.nan), np.ones(1)

@@ -17,6 +17,7 @@ from respona.images.training.heads import CortexMap, Head, Places
 from respona.images.training.positions import field_width, first_positions, polynomial_terms
 from respona.images.training.priors import JitteredPositions, NoisyMasks
 from respona.images.training.recipe import affordable
+from respona.images.training.refit import refit_readouts
 from respona.images.training.ridge import fit_ridge
 from respona.images.training.variational import VariationalRecipe
 
@@ -32,7 +33,8 @@ def usual_epochs(schedule: str, trials: float) -> int:
     return round(EPOCHS[schedule] * min(2.2, max(0.27, (1000 / trials) ** (1 / 3))))
 
 
-class DefaultRecipe(VariationalRecipe):
+class DefaultRecipe(VariationalRecipe[ImageSettings, TrainingData]):
+    feeds: Sequence[Feed]
     core_shape = SeparableShape(channels=32, layers=6, first_size=7, later_size=3, stride=2, padded=True, residual=True)
 
     def __init__(self, settings: ImageSettings, feeds: Sequence[Feed], readout: ReadoutKind) -> None:
@@ -66,6 +68,10 @@ class DefaultRecipe(VariationalRecipe):
             return super().rates(scan, rows, weights)
         maps, states, shifts = self.feeds[scan].moved(rows, self.noise.moves(len(rows)))
         return head.readout(maps, states, head.places.draw(len(rows), self.noise) + shifts, weights)
+
+    def polish(self) -> None:
+        for tuning in dict.fromkeys(head.tuning for head in self.heads):
+            refit_readouts([pair for pair in zip(self.heads, self.feeds, strict=True) if pair[0].tuning is tuning])
 
     def make_places(self, data: TrainingData, architecture: Architecture) -> Places:
         kind = self.settings.cortex_map

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import torch
@@ -10,13 +10,14 @@ from torch import Tensor
 
 from respona.images.models.core import Core
 from respona.images.models.prediction import batch_size
+from respona.images.models.readouts import Readout
 from respona.images.training.data import TrainingData
 from respona.images.training.disk_cache import FileRows, Rows, TrialStore
 from respona.settings import Progress
 
 
 class Feed:
-    """All that training knows of the stimuli. Another kind of stimulus overrides `__call__`."""
+    """All that training knows of the images."""
 
     def __init__(self, data: TrainingData, core: Core, precision: str) -> None:
         self.data, self.core, self.precision = data, core, precision
@@ -77,7 +78,15 @@ class Feed:
         with torch.autocast(states.device.type, torch.bfloat16, self.precision == "bfloat16", cache_enabled=False):
             return self.core(images, states[:, : self.data.behavior])
 
+    def rates(
+        self, readout: Readout, rows: Tensor, places: Tensor | None = None, weights: Tensor | None = None
+    ) -> Tensor:
+        return readout(*self(rows), places, weights)
+
+    def parts(self, rows: Tensor) -> Sequence[Tensor]:
+        return rows.split(batch_size(math.prod(self.data.image_shape)))
+
     def over(self, rows: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Some rows at a time, with their maps and states."""
-        for some in rows.split(batch_size(math.prod(self.data.image_shape))):
+        for some in self.parts(rows):
             yield some, *self(some)

@@ -68,7 +68,7 @@ class Member:
     @torch.no_grad()
     def validation_rates(self, scan: int) -> Tensor:
         readout, feed = self.recipe.heads[scan].readout, self.recipe.feeds[scan]
-        return torch.cat([readout(maps, states) for _, maps, states in feed.over(feed.data.validation)])
+        return torch.cat([feed.rates(readout, rows) for rows in feed.parts(feed.data.validation)])
 
     def keep_if_better(self, score: float) -> None:
         if score > self.best_score + IMPROVEMENT:

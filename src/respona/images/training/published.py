@@ -60,7 +60,7 @@ class NormalisedMasks(Places):
         return self.mean().abs().sum((1, 2)) @ weights.abs().sum(1)
 
 
-class LurzRecipe(Recipe):
+class LurzRecipe(Recipe[ImageSettings, TrainingData]):
     core_shape = SeparableShape(channels=64, layers=4, first_size=15, later_size=13)
     batch_size: ClassVar[int] = 64
     learning_rate, plateaus = 0.005, 3

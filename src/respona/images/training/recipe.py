@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 import numpy as np
 import torch
@@ -10,19 +10,20 @@ from torch import Tensor, nn
 
 from respona.images.models.architecture import Architecture
 from respona.images.models.core import Core, CoreShape, ReadoutKind
-from respona.images.models.readouts import build_readout
-from respona.images.settings import ImageSettings
+from respona.images.models.readouts import Readout, build_readout
 from respona.images.training.data import TrainingData
-from respona.images.training.feed import Feed
 from respona.images.training.heads import Head, Places, tunings
 from respona.images.training.noise import Noise
+from respona.images.training.protocols import Examples, RateFeed, RecipeSettings
 
 IMPROVEMENT = 1e-6  # in validation correlation
 FINE_TUNING_RATE = 0.01  # of each tensor's own size
 Number = float | Tensor  # a replayed step finds its numbers on the device
+SettingsType = TypeVar("SettingsType", bound=RecipeSettings)
+DataType = TypeVar("DataType", bound=Examples)
 
 
-class Recipe(nn.Module, ABC):
+class Recipe(nn.Module, ABC, Generic[SettingsType, DataType]):
     """One model of all the scans: a core, and a head for each scan's feed."""
 
     core_shape: ClassVar[CoreShape]
@@ -31,7 +32,7 @@ class Recipe(nn.Module, ABC):
     has_small_steps = False  # too small to keep several cores busy
     epochs: int
 
-    def __init__(self, settings: ImageSettings, feeds: Sequence[Feed], readout: ReadoutKind) -> None:
+    def __init__(self, settings: SettingsType, feeds: Sequence[RateFeed[DataType]], readout: ReadoutKind) -> None:
         super().__init__()
         self.settings, self.feeds, self.core = settings, feeds, feeds[0].core
         self.noise = Noise(feeds[0].data.states.device)
@@ -39,12 +40,14 @@ class Recipe(nn.Module, ABC):
         scans = [feed.data for feed in feeds]
         apart = settings.feature_sharing == "off" or len(scans) == 1
         names = [
-            np.full(len(data.statuses), "") if apart or data.match_ids is None else data.match_ids for data in scans
+            np.full(len(data.mean_responses), "") if apart or data.match_ids is None else data.match_ids
+            for data in scans
         ]
         self.heads = []
         for data, (tuning, cells) in zip(scans, tunings(names, self.core.shape.features), strict=True):
             architecture = data.architecture(self.core.shape, readout)
-            self.heads.append(Head(build_readout(architecture), self.make_places(data, architecture), tuning, cells))
+            built = self.make_readout(architecture)
+            self.heads.append(Head(built, self.make_places(data, architecture), tuning, cells))
         self.head_modules = nn.ModuleList(self.heads)
 
     @classmethod
@@ -86,10 +89,13 @@ class Recipe(nn.Module, ABC):
     def rates(self, scan: int, rows: Tensor, weights: Tensor) -> Tensor:
         """(rows, neurons), as training draws them."""
         head = self.heads[scan]
-        return head.readout(*self.feeds[scan](rows), head.places.draw(len(rows), self.noise), weights)
+        return self.feeds[scan].rates(head.readout, rows, head.places.draw(len(rows), self.noise), weights)
+
+    def make_readout(self, architecture: Architecture) -> Readout:
+        return build_readout(architecture)
 
     @abstractmethod
-    def make_places(self, data: TrainingData, architecture: Architecture) -> Places: ...
+    def make_places(self, data: DataType, architecture: Architecture) -> Places: ...
 
     @abstractmethod
     def cut(self, rows: Tensor) -> Sequence[Tensor]:

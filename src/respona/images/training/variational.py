@@ -12,11 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from respona.images.models.core import ReadoutKind
-from respona.images.settings import ImageSettings
-from respona.images.training.feed import Feed
 from respona.images.training.priors import NoisyMasks, divergence, start_at_zero
-from respona.images.training.recipe import Number, Recipe
-from respona.images.training.refit import refit_readouts
+from respona.images.training.protocols import RateFeed
+from respona.images.training.recipe import DataType, Number, Recipe, SettingsType
 
 LEARNING_RATE, POSITION_RATE, WEIGHT_DECAY = 0.01, 0.005, 0.7
 RATE_WHEN_FITTED = 0.1  # the factor on the learning rate of a recipe that `starts_fitted`
@@ -26,12 +24,12 @@ FIRST_WEIGHTS, FIRST_WEIGHT_NOISE = 0.01, 0.03  # standard deviations
 BEHAVIOR_DEVIATION = 0.3  # of the prior on a neuron's own weights for behaviour
 
 
-class VariationalRecipe(Recipe):
+class VariationalRecipe(Recipe[SettingsType, DataType]):
     """A subclass adds the core, the number of epochs, and where the places start."""
 
     batch_size = 32
 
-    def __init__(self, settings: ImageSettings, feeds: Sequence[Feed], readout: ReadoutKind) -> None:
+    def __init__(self, settings: SettingsType, feeds: Sequence[RateFeed[DataType]], readout: ReadoutKind) -> None:
         super().__init__(settings, feeds, readout)
         for head, feed in zip(self.heads, feeds, strict=True):
             means, rectified = feed.data.mean_responses, feed.data.rectified
@@ -77,7 +75,3 @@ class VariationalRecipe(Recipe):
         if head.readout.behavior_weights is not None:
             cost = cost + head.readout.behavior_weights.square().sum() / (2 * BEHAVIOR_DEVIATION**2)
         return losses.mean(0) @ head.get_buffer("precisions") + cost / len(self.feeds[scan].data.train)
-
-    def polish(self) -> None:
-        for tuning in dict.fromkeys(head.tuning for head in self.heads):
-            refit_readouts([pair for pair in zip(self.heads, self.feeds, strict=True) if pair[0].tuning is tuning])
