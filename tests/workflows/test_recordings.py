@@ -87,7 +87,7 @@ def test_a_mistake_in_the_sessions_is_named(study, line, cause):
 
 
 def test_new_events_are_read_as_the_fits_were(study):
-    events = pd.read_csv("data/02_09/events.csv").assign(dose=lambda table: np.arange(len(table)) % 3)
+    events = pd.read_csv("data/02_09/events.csv").assign(dose=lambda table: np.arange(len(table)) % 3.0)
     events.to_csv("events.csv", index=False)
     settings = {"where": "dose < 2 and unit == 02_09_TT0", "by": "side,dose"}
     result = respona.spikes.fit("data/02_09/spikes.csv", events="events.csv", out="run", report=False, **settings)

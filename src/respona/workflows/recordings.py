@@ -16,7 +16,6 @@ from respona.spikes.data.selection import NothingChosen, Selection
 from respona.spikes.fitting.parts import Plan, plan
 from respona.spikes.read_settings import ReadSettings
 from respona.spikes.settings import SpikeSettings
-from respona.status import record_dropped
 from respona.workflows import runs
 
 ROLES = ("spikes", "events", "trials", "phase", "signals", "units")
@@ -120,9 +119,8 @@ def read_plans(
         inputs[name] |= {"notes": recording.notes} if recording.notes else {}
         if several:
             progress("Reading recordings", len(inputs) + len(without_units), len(chosen))
-    plans[0][0].dropped.extend(
-        record_dropped("recordings", {"--where": [name for name in names if name not in inputs]})
-    )
+    if left_out := [name for name in names if name not in inputs]:
+        plans[0][0].notes.append(f"--where leaves out the recordings {listed(left_out)}.")
     options = {"reading": changed} if (changed := reading.model_dump(exclude_defaults=True)) else {}
     return plans, ({"recordings": inputs} if several else inputs[""]) | options
 

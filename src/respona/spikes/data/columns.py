@@ -47,7 +47,7 @@ def joined_labels(table: pd.DataFrame, keys: Sequence[str], what: str) -> pd.Cat
     names = without_points(names) if what in ("unit", "trial") else names
     for key in keys[1:]:
         added, labels = pd.factorize(table[key])
-        suffixes = ["", *(f"_{label_text(label)}" for label in labels)]
+        suffixes = ["", *(f"_{name}" for name in without_points([label_text(label) for label in labels]))]
         codes, pairs = pd.factorize(codes.astype(np.int64) * len(suffixes) + added + 1)
         names = [names[pair // len(suffixes)] + suffixes[pair % len(suffixes)] for pair in pairs]
     if (index := pd.Index(names)).has_duplicates:
