@@ -45,8 +45,8 @@ def test_imports_point_down_and_the_families_stay_apart():
         (respona.studies, "StudyResult run status"),
         (
             respona.spikes,
-            "PooledResult ReadSettings SimulationSettings SpikeModel SpikeResult SpikeSettings "
-            "fit predict simulate to_phy to_scan",
+            "ReadSettings SimulationSettings SpikeModel SpikeResult SpikeSettings "
+            "by_trial fit predict simulate to_phy to_scan",
         ),
         (
             respona.images,

@@ -2,6 +2,7 @@ import pytest
 from sklearn.base import clone
 
 import respona
+from respona.spikes.settings import bins_in
 
 
 @pytest.mark.parametrize(
@@ -21,8 +22,7 @@ def test_bad_settings_are_named(settings, cause):
 
 
 def test_a_window_is_covered_by_whole_bins():
-    assert respona.spikes.SpikeSettings(bin=0.1, window=(0, 0.3)).lag_edges == pytest.approx([0, 0.1, 0.2, 0.3])
-    assert respona.spikes.SpikeSettings(bin=0.2, window=(-0.1, 0.2)).lag_edges == pytest.approx([-0.1, 0.1, 0.3])
+    assert (bins_in((0, 0.3), 0.1), bins_in((-0.1, 0.2), 0.2)) == (3, 2)
 
 
 def test_scikit_learn_can_clone_an_estimator():

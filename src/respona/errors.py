@@ -26,6 +26,10 @@ def listed(items: Iterable[object], most: int = 12) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def need(module: str, extra: str) -> Any:
     """A module that only an extra installs."""
     try:

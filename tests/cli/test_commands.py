@@ -59,7 +59,7 @@ def test_fit_predict_and_evaluate(respona, scan):
         ("spikes fit spikes.csv --kernels 2 --out a/new", "--kernels needs.*--events"),
         ("spikes fit spikes.csv --events events.csv --noise gaussian --out a/new", "spikes.csv.*those of spikes"),
         ("spikes predict spikes --events events.csv --out events.csv --overwrite", "part of the input"),
-        ("spikes predict images --events events.csv --out a/rates.csv", "is an images run"),
+        ("spikes predict images --events events.csv --out a/rates.csv", "is not a spike run"),
         ("spikes simulate --out spikes", "already exists"),
         ("spikes simulate --trials 1000000 --out a/new", "limits"),
         ("images fit unequal.npz --out a/new", "unequal.npz: There are 30 images but 29 rows"),

@@ -3,12 +3,14 @@
 from contextlib import suppress
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import respona
 from respona import UserError
 from respona.cli import app, main
 from respona.spikes import ReadSettings, SimulationSettings, SpikeSettings
+from respona.spikes.results.tables import TABLES
 from tests.images.test_settings import CHANGES
 
 
@@ -27,6 +29,8 @@ OTHER_VALUES = {
         "seed": 1, "bin": 0.1, "window": (0, 0.5), "by": "kind", "kernels": 2, "shared": True, "smoothing": "off",
         "noise": "binomial", "sample_rate": 10, "slot": 0.002, "history": 0.1, "covariates": "dose", "since_last": True,
         "align": True, "phase_rate": 100, "inhalation": "rising", "method": "unrolled", "penalty": 1, "device": "cuda",
+        "windows": "all=0:0.5", "duration": "dose", "modulators": "all:dose", "filters": "x=0:0.2", "tuning": "x",
+        "circular": "x=2", "groups": "both=0+1", "compare": "0,1", "amplitudes": "signed", "factors": 1, "n_jobs": 1,
     },
     ReadSettings: {
         "event_times": "later", "event_unit": "ms", "line": 1, "edge": "falling", "stream": "A", "event_stream": "A",
@@ -38,7 +42,8 @@ OTHER_VALUES = {
     SimulationSettings: {
         "seed": 1, "units": 3, "trials": 5, "duration": 4, "event_rate": 1, "burst": 2, "burst_gap": (0.3, 0.4),
         "baseline": (20, 30), "strength": 2, "missed": 0.5, "kernels": 2, "breathing": 1, "phase_tuning": 0.5,
-        "noise": "gaussian",
+        "noise": "gaussian", "signed": True, "task": True, "refractory": 0.01, "bursting": 0.3, "drift": 0.5,
+        "wander": 0.5,
     },
 }  # fmt: skip
 
@@ -90,32 +95,81 @@ def test_every_option_reaches_the_python_twin(command, monkeypatch):
         assert outcome(*tokens_for(option)) != usual, option.name
 
 
+# What a setting needs beside it, if it is to act.
+BESIDE = {
+    "sample_rate": {"noise": "gaussian", "spikes": "traces.csv", "sample_rate": 20},
+    "slot": {"noise": "binomial"},
+    "align": {"phase": "breaths.csv"},
+    "phase_rate": {"phase": "airflow.csv", "phase_rate": 50},
+    "inhalation": {"phase": "airflow.csv", "phase_rate": 50},
+    "penalty": {"method": "unrolled"},
+    "filters": {"signals": "signals.csv", "filters": "x=0:0.1"},
+    "tuning": {"signals": "signals.csv", "filters": "x=0:0.1"},
+    "circular": {"signals": "signals.csv", "tuning": "x"},
+    "groups": {"by": "kind"},
+    "compare": {"by": "kind"},
+    "burst_gap": {"burst": 3},
+}
+
+
 @pytest.fixture(scope="module")
-def outcomes(tmp_path_factory):
-    """For each kind of settings, what gives a result that they can change."""
-    folder, recording = tmp_path_factory.mktemp("options"), respona.spikes.simulate(units=2, trials=12)
+def fitted(tmp_path_factory):
+    """Gives all the tables of a fit as text."""
+    folder, recording = tmp_path_factory.mktemp("options"), respona.spikes.simulate(units=3, trials=12)
     events = recording.events.assign(later=recording.events["time"] + 0.1, dose=np.arange(len(recording.events)) % 5)
-    events.assign(kind=events["dose"] % 2).to_csv(folder / "events.csv", index=False)
-    recording.spikes.to_csv(folder / "spikes.csv", index=False)
-
-    def spike_fit(**settings):
-        files = {"events": folder / "events.csv", "out": folder / "run", "overwrite": True, "report": False}
-        result = respona.spikes.fit(folder / "spikes.csv", **files, **settings)
-        return result.units.to_csv() + result.amplitudes.to_csv()
-
-    return {
-        SpikeSettings: spike_fit,
-        ReadSettings: spike_fit,
-        SimulationSettings: lambda **own: respona.spikes.simulate(**{"units": 2, "trials": 4} | own).spikes.to_csv(),
+    times = np.arange(0, 250, 0.02)
+    tables = {
+        "spikes": recording.spikes,
+        "events": events.assign(kind=events["dose"] % 2),
+        "traces": pd.DataFrame({"cell": np.random.default_rng(0).normal(size=2500)}),
+        "breaths": pd.DataFrame({"time": times[::17]}),
+        "airflow": pd.DataFrame({"flow": np.sin(17 * times)}),
+        "signals": pd.DataFrame({"time": times, "x": np.sin(times)}),
     }
+    for name, table in tables.items():
+        table.to_csv(folder / f"{name}.csv", index=False)
+
+    def fit(**options):
+        options = {"spikes": "spikes.csv", "events": "events.csv"} | options
+        options = {name: folder / own if str(own).endswith(".csv") else own for name, own in options.items()}
+        result = respona.spikes.fit(**options, out=folder / "run", overwrite=True, report=False)
+        return "".join(getattr(result, name).to_csv() for name in TABLES)
+
+    return fit
 
 
-@pytest.mark.parametrize("schema", OTHER_VALUES, ids=lambda schema: schema.__name__)
-def test_no_setting_is_silently_ignored(outcomes, schema):
-    assert OTHER_VALUES[schema].keys() == schema.model_fields.keys()
-    usual, ignored = outcomes[schema](), []
-    assert outcomes[schema]() == usual
-    for name, value in OTHER_VALUES[schema].items():
+def simulated(**settings):
+    return respona.spikes.simulate(**{"units": 2, "trials": 4} | settings).spikes.to_csv()
+
+
+def test_every_setting_has_another_value():
+    assert all(values.keys() == schema.model_fields.keys() for schema, values in OTHER_VALUES.items())
+
+
+@pytest.mark.parametrize("name", sorted(OTHER_VALUES[SpikeSettings].keys() - {"device", "n_jobs"}))
+def test_each_setting_changes_a_fit(fitted, name):
+    beside = BESIDE.get(name, {})
+    assert fitted(**beside | {name: OTHER_VALUES[SpikeSettings][name]}) != fitted(**beside)
+
+
+def test_the_cores_change_nothing_and_an_absent_device_is_refused(fitted):
+    assert fitted(n_jobs=1) == fitted(n_jobs=3)
+    with pytest.raises(UserError, match="cuda:99"):
+        fitted(method="unrolled", device="cuda:99")
+
+
+@pytest.mark.parametrize("name", OTHER_VALUES[SimulationSettings])
+def test_each_setting_changes_a_simulation(name):
+    beside = BESIDE.get(name, {})
+    assert simulated(**beside) == simulated(**beside)
+    assert simulated(**beside | {name: OTHER_VALUES[SimulationSettings][name]}) != simulated(**beside)
+
+
+def test_a_way_of_reading_that_plain_tables_have_no_use_for_is_refused(fitted):
+    """The readers' own tests have files on which each of those acts."""
+    usual, accepted = fitted(), []
+    for name, value in OTHER_VALUES[ReadSettings].items():
         with suppress(UserError):
-            ignored += [name] * (outcomes[schema](**{name: value}) == usual)
-    assert not ignored
+            assert fitted(**{name: value}) != usual, name
+            accepted.append(name)
+    assert accepted == ["event_times", "where"]

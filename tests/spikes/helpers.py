@@ -22,10 +22,11 @@ def random_events(rng, count, seconds):
 
 def change(result, unit=0, kernel=0):
     """The kernel in log rate, at the mean amplitude."""
-    return (
-        result.kernel_values[unit, kernel, :, 0]
-        * result.amplitude_values[unit, result.event_kernels == kernel, 0].mean()
+    unit, kernel = result.unit_names[unit], result.kernel_names[kernel]
+    shape, amplitudes = (
+        own[(own["unit"] == unit) & (own["kernel"] == kernel)] for own in (result.kernels, result.amplitudes)
     )
+    return shape["value"].to_numpy() * amplitudes["amplitude"].mean()
 
 
 def cosine(a, b):

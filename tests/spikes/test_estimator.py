@@ -1,22 +1,16 @@
-from dataclasses import replace
-
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
 
-import respona
+from benchmarks.arrays import Arrays
 from respona.spikes import SpikeModel
-from respona.spikes.data.recording import Recording
-from respona.spikes.design.plan import Design
-from respona.spikes.fitting.fitter import Fitter
-from respona.spikes.stats import held_out
 from tests.spikes.helpers import STEP, change, cosine, draw, random_events
 
 
 def test_kernels_and_amplitudes_are_recovered(recording, spike_run):
-    result = spike_run[1]
+    result = Arrays(spike_run[1])
     truth = recording.kernels.reshape(5, 20, -1).mean(axis=2)
     for unit in range(4):
         assert cosine(result.kernel_values[unit, 0, :, 0], truth[unit]) > 0.97
@@ -34,7 +28,7 @@ def test_with_equal_amplitudes_and_much_data_it_agrees_with_a_poisson_glm():
     spikes = draw(rng, 600, 40, [(bins / 10, kernel.repeat(100))])
     design = np.column_stack([np.ones(6000), *(np.isin(np.arange(6000), bins + lag) for lag in range(5))])
     glm = sm.GLM(np.histogram(spikes, np.arange(6001) / 10)[0], design, sm.families.Poisson()).fit()
-    result = SpikeModel(bin=0.1, window=(0, 0.5)).fit(spikes, bins / 10, [[0, 600]]).result_
+    result = Arrays(SpikeModel(bin=0.1, window=(0, 0.5)).fit(spikes, bins / 10, [[0, 600]]).result_)
     np.testing.assert_allclose(change(result), glm.params[1:], atol=0.02)
     assert result.units["baseline_hz"][0] == pytest.approx(np.exp(glm.params[0]) / 0.1, rel=0.02)
     widths = np.diff(result.kernel_values[0, 0, :, 1:])[:, 0] * np.linalg.norm(change(result))
@@ -65,9 +59,9 @@ def test_overlapping_types_are_told_apart():
 def test_a_drifting_baseline_does_not_pass_for_a_response():
     rng = np.random.default_rng(3)
     events = np.r_[random_events(rng, 60, 300), 300 + random_events(rng, 900, 300)]  # denser as the rate rises
-    result = SpikeModel().fit(draw(rng, 600, 5, log_drift=np.linspace(0, 1.5, 600_000)), events).result_
+    result = Arrays(SpikeModel().fit(draw(rng, 600, 5, log_drift=np.linspace(0, 1.5, 600_000)), events).result_)
     assert np.abs(change(result)).max() < 0.06
-    assert result.block_baselines[0, [0, -1]] == pytest.approx([5, 22], rel=0.25)
+    assert np.exp(result.locate()[1].block_levels[[0, -1]]) == pytest.approx([5, 22], rel=0.25)
 
 
 def test_odd_units_get_a_status_and_change_no_other(recording, spike_run, monkeypatch):
@@ -87,8 +81,8 @@ def test_odd_units_get_a_status_and_change_no_other(recording, spike_run, monkey
     assert np.isfinite(model.kernels_[["value", "low", "high"]]).all(axis=None)
     assert model.units_["baseline_hz"][3] == pytest.approx(200, rel=0.03)
     assert change(model.result_, 5).argmax() == 0
-    np.testing.assert_array_equal(model.result_.kernel_values[-1], spike_run[1].kernel_values[1])
-    np.testing.assert_array_equal(model.result_.amplitude_values[-1], spike_run[1].amplitude_values[1])
+    np.testing.assert_array_equal(Arrays(model.result_).kernel_values[-1], Arrays(spike_run[1]).kernel_values[1])
+    np.testing.assert_array_equal(Arrays(model.result_).amplitude_values[-1], Arrays(spike_run[1]).amplitude_values[1])
     assert {"what": "units", "reason": "too few spikes", "count": 1, "which": ["rare"]} in model.result_.dropped
 
 
@@ -96,14 +90,14 @@ def test_unresponsive_units_gain_nothing():
     rng = np.random.default_rng(5)
     poisson = [draw(rng, 200, rate) for rate in rng.uniform(1, 20, 12)]
     bursty = [np.r_[times, times + 0.004, times + 0.009] for times in poisson]
-    bits = SpikeModel().fit(poisson + bursty, random_events(rng, 300, 200)).result_.bits_per_spike
+    bits = Arrays(SpikeModel().fit(poisson + bursty, random_events(rng, 300, 200)).result_).bits_per_spike
     assert -0.003 < bits.mean() < 0.0003 and bits.max() < 0.01
 
 
 def test_bits_per_spike_are_close_to_those_of_the_true_rate():
     rng, events = np.random.default_rng(6), np.arange(2, 998, 2.0)
     kernel = np.r_[np.full(200, np.log(4)), np.zeros(800)]
-    bits = SpikeModel().fit(draw(rng, 1000, 10, [(events, kernel)]), events).result_.bits_per_spike[0]
+    bits = Arrays(SpikeModel().fit(draw(rng, 1000, 10, [(events, kernel)]), events).result_).bits_per_spike[0]
     mean = 0.1 * 4 + 0.9
     assert bits == pytest.approx((0.4 * np.log2(4 / mean) + 0.9 * np.log2(1 / mean)) / mean, rel=0.08)
 
@@ -116,25 +110,7 @@ def test_rare_events_that_fill_their_slots_predict_only_their_share():
     spikes = (np.flatnonzero(rng.random(len(chances)) < chances) + 0.5) * slot
     model = SpikeModel(noise="binomial", slot=slot, bin=0.1).fit(spikes, events)
     assert model.predict([0.0], times=[0.15])["rate"][0] * slot == pytest.approx(0.8 * 0.1 + 0.2, abs=0.05)
-    assert model.result_.bits_per_spike[0] > 0.05
-
-
-def test_held_out_spikes_do_not_inform_their_own_rates(recording):
-    settings, spikes = respona.spikes.SpikeSettings(), recording.spikes.query("unit == 0")["time"].to_numpy()
-    data = Recording.from_arrays(spikes, recording.events, recording.trials, None, settings)
-    design = Design.plan(data, settings)
-    timeline = design.timeline
-    held = timeline.spread_blocks(blocks := held_out.assign_folds(timeline.blocks, 0) == 0)
-    spikes = spikes[timeline.observes(spikes)]
-    is_held = held[np.searchsorted(timeline.edges, spikes * 1e6, side="right") - 1]
-
-    def predicted(times):
-        fit = Fitter(replace(data, spikes={"0": times}), design, settings, lambda *_: None).free_fit(0).full
-        return np.array(held_out.predict(fit, ~blocks)[1:])
-
-    # Only the point that a fold starts from still knows of them.
-    thinned = spikes[~is_held | (np.arange(len(spikes)) % 3 == 0)]
-    assert np.abs(np.log(predicted(thinned) / predicted(spikes))).mean() < 0.01
+    assert Arrays(model.result_).bits_per_spike[0] > 0.05
 
 
 @pytest.mark.parametrize(("events", "trials"), [([5.0], None), ([5.0, 5.3], [[4, 7]])])
@@ -146,8 +122,8 @@ def test_the_least_data_gives_wide_intervals(events, trials):
 def test_a_clock_that_starts_late_changes_nothing(recording, spike_run):
     late = 1.7e9
     spikes = recording.spikes.query("unit == 0")["time"] + late
-    result = SpikeModel().fit(spikes, recording.events + late, recording.trials + late).result_
-    np.testing.assert_allclose(result.kernel_values[0], spike_run[1].kernel_values[0], atol=1e-6)
+    result = Arrays(SpikeModel().fit(spikes, recording.events + late, recording.trials + late).result_)
+    np.testing.assert_allclose(result.kernel_values[0], Arrays(spike_run[1]).kernel_values[0], atol=1e-6)
 
 
 def test_whisker_kernels_follow_the_log_psth(shared):
@@ -165,7 +141,7 @@ def test_whisker_kernels_follow_the_log_psth(shared):
 def test_evenly_spaced_events_give_the_response_and_not_its_echo():
     rng, events, lags = np.random.default_rng(8), np.arange(2, 597, 0.5), np.arange(1000) * STEP
     kernel, amplitudes = lags / 0.08 * np.exp(1 - lags / 0.08), rng.gamma(2, 0.4, (len(events), 1))
-    result = SpikeModel().fit(draw(rng, 600, 10, [(events, amplitudes * kernel)]), events).result_
+    result = Arrays(SpikeModel().fit(draw(rng, 600, 10, [(events, amplitudes * kernel)]), events).result_)
     assert cosine(change(result), kernel[25::50]) > 0.98
 
 
@@ -173,7 +149,7 @@ def test_strong_overlapping_responses_keep_their_size_and_predict():
     rng, lags = np.random.default_rng(9), np.arange(1000) * STEP
     events, kernel = random_events(rng, 1000, 600), 2 * lags / 0.06 * np.exp(1 - lags / 0.06)
     amplitudes = (rng.random(1000) > 0.3) * rng.uniform(0.6, 1.4, 1000)
-    result = SpikeModel().fit(draw(rng, 600, 3, [(events, amplitudes[:, None] * kernel)]), events).result_
+    result = Arrays(SpikeModel().fit(draw(rng, 600, 3, [(events, amplitudes[:, None] * kernel)]), events).result_)
     np.testing.assert_allclose(change(result), amplitudes.mean() * kernel.reshape(20, 50).mean(axis=1), atol=0.2)
     assert result.bits_per_spike[0] > 0.5
 
@@ -182,5 +158,5 @@ def test_strong_overlapping_responses_keep_their_size_and_predict():
 def test_an_unresponsive_unit_that_drifts_in_late_gains_nothing(seed):
     rng = np.random.default_rng(seed)
     spikes = [rng.uniform(start, 600, 1200) for start in (0, 450, 540)]
-    bits = SpikeModel(seed=seed).fit(spikes, random_events(rng, 200, 600)).result_.bits_per_spike
+    bits = Arrays(SpikeModel(seed=seed).fit(spikes, random_events(rng, 200, 600)).result_).bits_per_spike
     assert np.abs(bits).max() < 0.01

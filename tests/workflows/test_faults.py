@@ -22,8 +22,7 @@ from respona.cli import main
 from respona.images.training import variational
 from respona.io import storage
 from respona.spikes import SpikeModel
-from respona.spikes.fitting import fitter
-from respona.spikes.fitting.fitter import unit_threads
+from respona.spikes.methods import scheduling
 from tests.images.helpers import quick_fit
 
 
@@ -107,17 +106,16 @@ def test_ctrl_c_ends_quietly_and_keeps_the_earlier_run(spike_files, earlier):
 
 SHARING_UNITS = """
 import multiprocessing, sys, threading, time, respona.cli
-from respona.spikes.fitting import fitter
+from respona.spikes.methods import scheduling
 
 def name_the_worker():
     while not (workers := multiprocessing.active_children()):
         time.sleep(0.001)
     print(workers[0].pid, flush=True)
 
-fitter.CELLS_FOR_PROCESSES, fitter.UNITS_AT_ONCE = 0, 1
+scheduling.CELLS_FOR_PROCESSES = 0
 threading.Thread(target=name_the_worker, daemon=True).start()
-with fitter.unit_threads(2):
-    sys.exit(respona.cli.main(sys.argv[1:]))
+sys.exit(respona.cli.main([*sys.argv[1:], "--jobs", "2"]))
 """
 
 
@@ -138,14 +136,13 @@ def test_a_fit_in_several_processes_ends_whole_whichever_is_stopped(spike_files,
         disturb(process.pid, int(process.stdout.readline()))
         assert "Traceback" not in process.communicate(timeout=60)[1]  # a worker that stayed would hold the pipe open
     assert process.returncode == status
-    assert contents(earlier) == before if status else respona.load(earlier).statuses == ["ok"] * 5
+    assert contents(earlier) == before if status else list(respona.load(earlier).units["status"]) == ["ok"] * 5
 
 
 def test_a_worker_of_a_pool_fits_alone(recording, monkeypatch):
-    monkeypatch.setattr(fitter, "CELLS_FOR_PROCESSES", 0)
+    monkeypatch.setattr(scheduling, "CELLS_FOR_PROCESSES", 0)
     monkeypatch.setattr(multiprocessing.current_process(), "daemon", True)
-    with unit_threads(2):
-        assert recording.fit().statuses == ["ok"] * 5
+    assert list(recording.fit(n_jobs=2).units["status"]) == ["ok"] * 5
 
 
 def test_a_full_disk_is_named_and_keeps_the_earlier_run(spike_files, earlier, capsys):
@@ -167,7 +164,7 @@ def test_a_failed_report_says_that_the_fit_is_saved(spike_files, tmp_path, monke
     monkeypatch.setattr("respona.workflows.runs.write_page", fail)
     with pytest.raises(raised, match=r"The fit is saved in .*respona report"):
         respona.spikes.fit(**spike_files, out=tmp_path / "run")
-    assert respona.load(tmp_path / "run").statuses == ["ok"] * 5
+    assert list(respona.load(tmp_path / "run").units["status"]) == ["ok"] * 5
 
 
 def test_a_read_only_folder_is_named_before_the_fit(spike_files, earlier, capsys, monkeypatch):
@@ -225,11 +222,9 @@ def test_one_event_claims_no_response():
 
 def test_spike_fits_do_not_depend_on_threads_or_processes(recording, monkeypatch):
     fits = []
-    monkeypatch.setattr(fitter, "UNITS_AT_ONCE", 2)
     for threads, cells in ((1, 0), (3, np.inf), (2, 0)):
-        monkeypatch.setattr(fitter, "CELLS_FOR_PROCESSES", cells)
-        with unit_threads(threads):
-            fits.append(SpikeModel().fit(recording.spikes, recording.events, recording.trials))
+        monkeypatch.setattr(scheduling, "CELLS_FOR_PROCESSES", cells)
+        fits.append(SpikeModel(n_jobs=threads).fit(recording.spikes, recording.events, recording.trials))
     for table, fit in product(("units_", "kernels_", "amplitudes_"), fits[1:]):
         pd.testing.assert_frame_equal(getattr(fit, table), getattr(fits[0], table), check_exact=True)
 

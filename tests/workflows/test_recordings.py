@@ -17,7 +17,7 @@ def test_several_recordings_keep_their_units_and_share_clusters(spike_files, spi
     result = respona.spikes.fit(**files, out=tmp_path / "run")
     units, loaded = pd.read_csv(tmp_path / "run/units.csv"), respona.load(tmp_path / "run")
     assert list(units["unit"][-4:]) == [f"day2/spikes/{unit}" for unit in range(4)] and units["unit"].is_unique
-    np.testing.assert_array_equal(loaded.parts[0].kernel_values, spike_run[1].kernel_values)
+    np.testing.assert_array_equal(loaded.parts[0].kernels["value"], spike_run[1].kernels["value"])
     pd.testing.assert_frame_equal(loaded.units, result.units)
     assert units.groupby("cluster")["recording"].nunique().max() == 2
     assert len(json.loads((tmp_path / "run/run.json").read_text())["inputs"]["recordings"]) == 2

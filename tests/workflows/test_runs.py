@@ -8,18 +8,19 @@ import pandas as pd
 import pytest
 
 import respona
+from benchmarks.arrays import Arrays
 
 STORED = Path(__file__).parent / "format-1"
 
 
 def test_a_spike_run_holds_its_result(spike_run, spike_files):
     (folder, result), loaded = spike_run, respona.load(spike_run[0])
-    for name in ("units", "kernels", "responses", "amplitudes"):
+    for name in ("units", "kernels", "responses", "amplitudes", "contributions"):
         pd.testing.assert_frame_equal(getattr(loaded, name), getattr(result, name))
         written = pd.read_csv(folder / f"{name}.csv", dtype={"unit": str, "cluster": "Int64"})
         pd.testing.assert_frame_equal(written, getattr(result, name), check_dtype=False, atol=1e-6)
     manifest = json.loads((folder / "run.json").read_text())
-    assert manifest["scores"]["bits_per_spike"] == pytest.approx(result.bits_per_spike.mean())
+    assert manifest["scores"]["bits_per_spike"] == pytest.approx(result.units["bits_per_spike"].mean())
     assert manifest["inputs"]["events"]["sha256"] == hashlib.sha256(spike_files["events"].read_bytes()).hexdigest()
 
 
@@ -72,13 +73,14 @@ def test_a_network_of_format_1_predicts_as_it_did():
 
 
 def test_a_spike_run_of_format_1_predicts_and_claims_no_test():
-    result = respona.load(STORED / "spikes")
-    assert result.units["responsive"][result.fitted].isna().all() and result.amplitudes["p_response"].isna().all()
+    result = Arrays(respona.load(STORED / "spikes"))
+    fitted = (result.units["status"] == "ok").to_numpy()
+    assert result.units["responsive"][fitted].isna().all() and result.amplitudes["p_response"].isna().all()
     events = pd.DataFrame({"time": [5.0], result.settings.by or "type": result.kernel_names[:1]})
-    rates = result.predict(events, times=np.r_[0, 5 + result.lags])["rate"].to_numpy().reshape(len(result.fitted), -1)
-    np.testing.assert_allclose(rates[:, 0], result.baselines[result.fitted])
-    best = list(result.fitted).index(result.ranked[0])
-    assert np.corrcoef(np.log(rates[best, 1:]), result.kernel_values[result.ranked[0], 0, :, 0])[0, 1] > 0.95
+    rates = result.predict(events, times=np.r_[0, 5 + result.lags])["rate"].to_numpy().reshape(fitted.sum(), -1)
+    np.testing.assert_allclose(rates[:, 0], result.baselines[fitted])
+    best = np.nanargmax(result.bits_per_spike[fitted])
+    assert np.corrcoef(np.log(rates[best, 1:]), result.kernel_values[fitted][best, 0, :, 0])[0, 1] > 0.95
 
 
 def test_a_spike_run_of_format_2_opens_whole(tmp_path):

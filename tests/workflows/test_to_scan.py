@@ -39,7 +39,7 @@ def test_amplitudes_become_responses_that_rise_with_the_firing(tmp_path):
         respona.images.fit(tmp_path / "scan.npz", out=tmp_path / "model", epochs=3, report=False).scores["correlation"]
         > 0.4
     )
-    with pytest.raises(UserError, match="Choose --column from 'time', 'picture'"):
+    with pytest.raises(UserError, match="Choose --column from 'picture'"):
         respona.spikes.to_scan(tmp_path / "run", images=tmp_path / "images.npy")
 
 

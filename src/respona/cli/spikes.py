@@ -1,7 +1,7 @@
 """`respona spikes ...`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
@@ -33,6 +33,7 @@ def fit(
     signals: list[Path] | None = None,
     units: list[Path] | None = None,
     sessions: Path | None = None,
+    model: Path | None = None,
     settings: Annotated[SpikeSettings, FLATTENED] = DEFAULTS,
     columns: Annotated[ColumnSettings, FLATTENED, Parameter(group="Reading: rows, columns and units")] = COLUMNS,
     layout: Annotated[TrialSettings, FLATTENED, Parameter(group="Reading: trials and matrices")] = LAYOUT,
@@ -41,7 +42,7 @@ def fit(
     overwrite: Overwrite = False,
     report: Report = True,
 ) -> None:
-    """Fit each unit's kernels, and its amplitude at every event.
+    """Fit what each unit encodes: its kernels and tuning, and its amplitude at every event.
 
     For several recordings, repeat each kind of file in the same order, or list them with --sessions.
 
@@ -55,12 +56,15 @@ def fit(
         units: Table with the column unit, and any others such as the area. Default: none.
         sessions: Table with a row for each recording: its session, its files, and any others such as the animal.
             Default: none.
+        model: A TOML file of settings, which those given here override. Default: none.
     """
-    reading = columns.model_dump() | layout.model_dump() | traces.model_dump() | lines.model_dump()
+    given: dict[str, Any] = {}
+    for group in (settings, columns, layout, traces, lines):
+        given |= group.model_dump(exclude_unset=True)
     with progress_bars() as progress:
         result = respona.spikes.fit(
             spikes, events=events, trials=trials, phase=phase, signals=signals, units=units, sessions=sessions,
-            out=out, overwrite=overwrite, report=report, progress=progress, **settings.model_dump(), **reading,
+            model=model, out=out, overwrite=overwrite, report=report, progress=progress, **given,
         )  # fmt: skip
     print_outcome(result, out)
 
@@ -70,27 +74,32 @@ def predict(
     run: Path,
     /,
     *,
-    events: Path,
     out: Path,
+    events: Path | None = None,
     phase: Path | None = None,
+    signals: list[Path] | None = None,
+    trials: Path | None = None,
     event_times: str | None = None,
     event_unit: Literal["s", "ms", "us"] | None = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Predict each unit's mean rate under new events.
+    """Predict each unit's mean rate under new events and signals.
 
     Args:
         run: The run folder of a spike fit.
-        events: Table with the column time (seconds), and the other columns that the fit used.
+        events: Table with the column time (seconds), and the other columns that the fit used. Default: none.
         out: The .csv file to write: unit, time and rate (Hz).
         phase: The breathing during these events, if the fit had it. Default: none.
+        signals: The signals that the fit had, at any new times. Default: none.
+        trials: Table of start and stop, for the baseline's course within a trial. Default: it is flat.
         event_times: The events' column. Default: as in the fit.
         event_unit: Of their times. Default: as in the fit.
     """
-    rates = respona.spikes.predict(
-        run, events=events, phase=phase, out=out, event_times=event_times, event_unit=event_unit, overwrite=overwrite
-    )
-    print(f"Wrote {out}: {rates['time'].nunique():,} times of {rates['unit'].nunique():,} units")
+    respona.spikes.predict(
+        run, events=events, phase=phase, signals=signals, trials=trials, out=out, event_times=event_times,
+        event_unit=event_unit, overwrite=overwrite, keep=False,
+    )  # fmt: skip
+    print(f"Wrote {out}")
 
 
 @app.command
@@ -134,6 +143,8 @@ def simulate(
     *,
     out: Path,
     events: Path | None = None,
+    signals: list[Path] | None = None,
+    model: Path | None = None,
     settings: Annotated[SimulationSettings, FLATTENED] = SIMULATED,
     fit: Annotated[bool, Parameter(negative="--no-fit")] = True,
 ) -> None:
@@ -142,10 +153,15 @@ def simulate(
     Args:
         out: The new folder for the tables.
         events: Table with the column time (seconds), to try your own design. Default: events at random.
+        signals: Your own signals, for a --model that has some. Default: none.
+        model: A TOML file of a fit's settings. Each unit is then driven by about half of its terms. Default: none.
         fit: Fit the recording, and print what was recovered.
     """
-    recording = respona.spikes.simulate(events=events, out=out, **settings.model_dump())
-    print(f"Wrote {out}: {settings.units:,} units and {len(recording.events):,} events")
+    recording = respona.spikes.simulate(events=events, signals=signals, model=model, out=out, **settings.model_dump())
+    print(
+        f"Wrote {out}: {settings.units:,} units"
+        + ("" if recording.events is None else f" and {len(recording.events):,} events")
+    )
     if fit:
         with progress_bars() as progress:
             print(recording.verdict(recording.fit(progress=progress)))

@@ -6,10 +6,10 @@ __getattr__, __dir__, __all__ = public_names(
     __name__,
     classes={
         "estimator": ["SpikeModel"],
-        "results.result": ["SpikeResult"],
+        "result": ["SpikeResult"],
         "read_settings": ["ReadSettings"],
         "settings": ["SpikeSettings"],
-        "results.pooled": ["PooledResult"],
+        "validation": ["by_trial"],
         "simulation_settings": ["SimulationSettings"],
     },
     commands={"spikes": ["fit", "predict", "simulate", "to_phy"], "scans": ["to_scan"]},

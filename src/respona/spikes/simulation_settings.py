@@ -36,6 +36,18 @@ class SimulationSettings(Settings):
     """Depth of the baseline's swing with the breath, in log rate."""
     phase_tuning: Annotated[float, Interval(ge=0, le=1)] = 0.0
     """Depth of the amplitude's swing with the breath, to 1."""
+    signed: bool = False
+    """Events differ from the mean response by a late shape of either sign, in place of its size."""
+    task: bool = False
+    """A decision task with modulators and signals, in place of trains of pulses."""
+    refractory: Annotated[float, Interval(ge=0, le=0.1)] = 0.0
+    """Seconds after a spike in which no other comes."""
+    bursting: Annotated[float, Interval(ge=0, le=0.9)] = 0.0
+    """The chance that a spike is followed by another within 10 ms."""
+    drift: Annotated[float, Interval(ge=0, le=2)] = 0.0
+    """Standard deviation of the log baseline, and of the log size of the responses, as they drift over minutes."""
+    wander: Annotated[float, Interval(ge=0, le=2)] = 0.0
+    """The same for the log rate, from second to second."""
     noise: Literal["poisson", "gaussian"] = "poisson"
     """gaussian gives traces at 100 Hz, with noise of 1."""
 
@@ -43,4 +55,8 @@ class SimulationSettings(Settings):
     def _nothing_idle(self) -> Self:
         if self.burst == 1 and self.changed("burst_gap"):
             raise ValueError("--burst-gap needs --burst")
+        if self.signed and (idle := self.changed("kernels", "missed", "phase_tuning")):
+            raise ValueError(f"{idle[0]} describes positive amplitudes, and not --signed ones")
+        if self.noise == "gaussian" and (idle := self.changed("refractory", "bursting")):
+            raise ValueError(f"{idle[0]} describes spikes, and not traces")
         return self

@@ -17,10 +17,11 @@ from respona.images.data.split import split_trials
 from respona.images.readers import read_scan, scan_hash
 from respona.images.settings import MouseSettings
 from respona.io import storage
-from respona.spikes import readers, simulation
+from respona.spikes import readers
 from respona.spikes.data.recording import Recording
 from respona.spikes.read_settings import ReadSettings
 from respona.spikes.settings import SpikeSettings
+from respona.spikes.simulation import pulses, task
 from respona.studies.schema import RecordingSource, ScanSource, Study
 
 
@@ -100,10 +101,18 @@ def load_recording(data: Data, settings: SpikeSettings, reading: ReadSettings) -
     if source.simulate is not None:
         if idle := reading.changed(*ReadSettings.model_fields):
             raise UserError(f"{idle[0]} is for files, and this is simulated. Leave it out.")
-        own = simulation.simulate(source.simulate, None)
-        recording = Recording.from_arrays(own.spikes, own.events, own.trials, own.inhalations, settings)
+        if source.simulate.task:
+            made = task.simulate(source.simulate)
+            signals = made.signals if settings.signal_names else None
+            recording = Recording.from_arrays(made.spikes, made.events, made.trials, None, settings, signals=signals)
+        else:
+            own = pulses.simulate(source.simulate, None)
+            recording = Recording.from_arrays(own.spikes, own.events, own.trials, own.inhalations, settings)
         return recording, hashlib.sha256(source.simulate.model_dump_json().encode()).hexdigest()
-    files = readers.Files(*data.paths(source.spikes, source.events, source.trials, source.phase))
+    spikes, events, trials, phase, signals = data.paths(
+        source.spikes, source.events, source.trials, source.phase, source.signals
+    )
+    files = readers.Files(spikes, events, trials, phase, (signals,) if signals else ())
     recording, read = readers.read_recording(files, settings, reading)
     return recording, " ".join(f"{role} {storage.file_hash(*paths)}" for role, paths in read.items())
 

@@ -34,5 +34,5 @@ def image_fit(settings: ImageSettings, neurons: int, images: int, pixels: int, s
 
 
 def spike_fit(settings: SpikeSettings, units: int, cells: int) -> float:
-    """`cells` are the pieces into which the fit cuts the observed time."""
+    """`cells` are a unit's work, as the fit's scheduling counts it."""
     return 0.5 + units * (0.025 + 6e-7 * cells) * settings.kernels**2 * (3 if settings.method == "unrolled" else 1)

@@ -18,7 +18,7 @@ from respona.errors import UserError, about
 from respona.images.data.scan import Scan
 from respona.images.settings import ImageSettings
 from respona.io import storage
-from respona.spikes.fitting.parts import plan
+from respona.spikes.methods.recordings import plan
 from respona.spikes.read_settings import ReadSettings
 from respona.spikes.settings import SpikeSettings
 from respona.studies import data
@@ -49,7 +49,9 @@ class Fit:
     @cached_property
     def key(self) -> str:
         """Of all that sets its result, and of nothing else."""
-        settings = [own.model_dump(exclude={"core", "device"}) for own in (self.settings, self.reading) if own]
+        settings = [
+            own.model_dump(exclude={"core", "device", "n_jobs"}) for own in (self.settings, self.reading) if own
+        ]
         core = self.core_key or [fit.key for fit in self.cores] or self.core_hash
         names, subsets = [own.name for own in self.data], [vars(self.neurons), vars(self.images)]
         identity = [storage.FORMAT, version("respona"), settings, names, self.hashes, subsets, core]
@@ -117,7 +119,6 @@ def _fit_images(fit: Fit, out: Path, threads: int, device: str | None) -> None:
 
 
 def _fit_spikes(fit: Fit, out: Path, threads: int, device: str | None) -> None:
-    from respona.spikes.fitting.fitter import unit_threads
     from respona.workflows.spikes import fit_and_store
 
     settings = fit.settings
@@ -132,5 +133,4 @@ def _fit_spikes(fit: Fit, out: Path, threads: int, device: str | None) -> None:
             name = own.name if len(fit.data) > 1 else ""
             plans += plan(replace(data.cut_recording(recording, fit.neurons), name=name), settings)
     inputs = {own.name: {"sha256": digest} for own, digest in zip(fit.data, fit.hashes, strict=True)}
-    with unit_threads(threads):
-        fit_and_store(plans, settings, inputs, fit.folder(out))
+    fit_and_store(plans, settings.model_copy(update={"n_jobs": threads}), inputs, fit.folder(out))

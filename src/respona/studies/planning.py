@@ -15,7 +15,10 @@ from respona.images.data.split import FEWEST_IMAGES, split_trials
 from respona.images.settings import ImageSettings, MeiSettings
 from respona.io.storage import check_present
 from respona.settings import Progress
-from respona.spikes.fitting.parts import plan
+from respona.spikes.methods.job import Job
+from respona.spikes.methods.recordings import plan
+from respona.spikes.methods.scheduling import work_of
+from respona.spikes.model_file import with_model_file
 from respona.spikes.read_settings import ReadSettings
 from respona.spikes.settings import SpikeSettings
 from respona.studies import data, estimates
@@ -171,11 +174,12 @@ class Planner:
     ) -> tuple[Fit, list[Size]]:
         if counts[1] is not None:
             raise UserError("A spike fit has no images. Leave that out.")
+        values = with_model_file(recordings[0].paths(values.pop("model", None))[0], values)
         reading, settings = ReadSettings.take(values), SpikeSettings.parse(values)
-        if settings.shared and len(recordings) > 1:
-            raise UserError("shared takes one recording at a time. Leave it out, or fit each apart.")
         sizes = [
-            self._checked(own, (settings, reading), counts, partial(_recording_size, own, settings, reading))
+            self._checked(
+                own, (settings.model_dump_json(), reading), counts, partial(_recording_size, own, settings, reading)
+            )
             for own in recordings
         ]
         seconds = sum(estimates.spike_fit(settings, counts[0] or own.neurons, own.images) for own in sizes)
@@ -202,7 +206,7 @@ def _scan_size(own: Data, settings: ImageSettings) -> Size:
 
 def _recording_size(own: Data, settings: SpikeSettings, reading: ReadSettings) -> Size:
     recording, digest = data.load_recording(own, settings, reading)
-    return Size(digest, len(recording.spikes), len(plan(recording, settings)[0][1].timeline.exposure))
+    return Size(digest, len(recording.spikes), work_of(Job(plan(recording, settings)[0][1], settings)))
 
 
 def _count(name: str, value: Any) -> int | None:

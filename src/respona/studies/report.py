@@ -57,8 +57,10 @@ def sections(study: Study, result: StudyResult, out: Path) -> list[Section]:
 
 def _snr(run: Path) -> list[Panel]:
     from respona.images.plots.panels import signal_to_noise
+    from respona.images.result import ImageResult
 
-    return [signal_to_noise(runs.load(run).neurons)]
+    assert isinstance(result := runs.load(run), ImageResult)
+    return [signal_to_noise(result.neurons)]
 
 
 def _panels(figure: Figure, table: pd.DataFrame, result: StudyResult) -> Iterator[Panel]:

@@ -41,6 +41,7 @@ class RecordingSource(Source):
     events: str | None = None
     trials: str | None = None
     phase: str | None = None
+    signals: str | None = None
     simulate: SimulationSettings | None = None
 
 

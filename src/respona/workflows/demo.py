@@ -8,13 +8,13 @@ from respona.images.result import ImageResult
 from respona.io import storage
 from respona.io.csv_output import write_table
 from respona.settings import Progress, no_progress
-from respona.spikes.results.pooled import AnyResult
+from respona.spikes.result import SpikeResult
 from respona.workflows import images, spikes
 
 DEFAULT_FOLDER = "respona-demo"
 
 
-def demo(out: str | Path | None = None, *, progress: Progress = no_progress) -> dict[Path, AnyResult | ImageResult]:
+def demo(out: str | Path | None = None, *, progress: Progress = no_progress) -> dict[Path, SpikeResult | ImageResult]:
     """Simulate, fit and report both families in the new folder `out`. Returns each run folder's result.
 
     By default `out` is respona-demo, or respona-demo-2 and so on where that is taken.

@@ -13,7 +13,7 @@ from respona.io.tables import Table
 from respona.settings import Progress, no_progress
 from respona.spikes import readers
 from respona.spikes.data.selection import NothingChosen, Selection
-from respona.spikes.fitting.parts import Plan, plan
+from respona.spikes.methods.recordings import Plan, plan
 from respona.spikes.read_settings import ReadSettings
 from respona.spikes.settings import SpikeSettings
 from respona.workflows import runs
@@ -101,8 +101,6 @@ def read_plans(
         for files, name, kept in zip(recordings, names, selection.rows(sessions, "sessions"), strict=True)
         if kept
     ]
-    if len(chosen) > 1 and settings.shared:
-        raise UserError("--shared takes one recording at a time. Leave it out, or fit each apart.")
     storage.check_present(path for files, _ in chosen for path in files.paths)
     plans, inputs = list[Plan](), dict[str, dict[str, Any]]()
     without_units: list[str] = []

@@ -14,17 +14,17 @@ from respona.settings import Progress, no_progress
 
 if TYPE_CHECKING:
     from respona.images.result import ImageResult
-    from respona.spikes.results.pooled import AnyResult
+    from respona.spikes.result import SpikeResult
 
 FIGURE_FORMATS = ("pdf", "svg", "png")
 # The modules that open a run and draw its report. They are imported by name, since a spike run must not load PyTorch.
 FAMILIES = {
-    "spikes": ("spikes.results.stored", "spikes.plots.report"),
+    "spikes": ("spikes.result", "spikes.plots.report"),
     "images": ("images.result", "images.plots.report"),
 }
 
 
-def load(run: str | Path) -> "AnyResult | ImageResult":
+def load(run: str | Path) -> "SpikeResult | ImageResult":
     """The result in a run folder."""
     stored = storage.read_run(Path(run))
     if (family := stored.manifest.get("family")) not in FAMILIES:
@@ -77,7 +77,7 @@ def save_figures(figures: Mapping[str, Any], folder: Path, formats: Sequence[str
 
 
 def write_report(
-    result: "AnyResult | ImageResult", run: str | Path, progress: Progress = no_progress, **extra: Any
+    result: "SpikeResult | ImageResult", run: str | Path, progress: Progress = no_progress, **extra: Any
 ) -> Path:
     """Of a run that is already stored, which a failure here must not seem to have cost."""
     again = shlex.join(["respona", "report", str(run)])

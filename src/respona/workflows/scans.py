@@ -59,7 +59,7 @@ def to_scan(
     _check_files(out, overwrite, runs.as_paths([run, images], "ImageModel"))
     result = load_spike_run(run)
     with about(run):
-        trials = trial_responses(result.parts_of(recording), chosen.column, seed)
+        trials = trial_responses(result.records_of(recording), chosen.column, seed)
     shown = ~_is_blank(trials.labels.astype(str), Path(images))
     arrays = {
         "responses": trials.responses[shown],

@@ -1,5 +1,6 @@
 """`respona spikes ...`."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,13 +11,16 @@ from respona.errors import UserError, about
 from respona.io import storage
 from respona.io.csv_output import write_table
 from respona.settings import Progress, no_progress
-from respona.spikes import readers, simulation
-from respona.spikes.fitting.parts import Plan, fit_parts
+from respona.spikes import readers
+from respona.spikes.methods.recordings import Plan, fit_parts
+from respona.spikes.model_file import with_model_file
 from respona.spikes.read_settings import ReadSettings
-from respona.spikes.results.pooled import AnyResult, PooledResult
-from respona.spikes.results.result import TABLES, SpikeResult
+from respona.spikes.result import SpikeResult
+from respona.spikes.results import prediction
 from respona.spikes.results.stored import to_stored
+from respona.spikes.results.tables import TABLES
 from respona.spikes.settings import SpikeSettings
+from respona.spikes.simulation import pulses, task
 from respona.spikes.simulation_settings import SimulationSettings
 from respona.workflows import runs
 from respona.workflows.recordings import pair_files, read_plans, reading_for_new_events, session_files
@@ -34,16 +38,19 @@ def fit(
     signals: Paths | None = None,
     units: Paths | None = None,
     sessions: str | Path | None = None,
+    model: str | Path | None = None,
     out: str | Path,
     overwrite: bool = False,
     report: bool = True,
     progress: Progress = no_progress,
     **settings: Any,
-) -> AnyResult:
+) -> SpikeResult:
     """Fit these files, and write the run folder `out`. `settings` are `SpikeSettings` and `ReadSettings`.
 
-    Several recordings take a list with a file for each, or a table of `sessions` that lists their files.
+    Several recordings take a list with a file for each, or a table of `sessions` that lists their files. `model` is a
+    TOML file of settings, which those given here override.
     """
+    settings = with_model_file(model, settings)
     reading, chosen = ReadSettings.take(settings), SpikeSettings.parse(settings)
     storage.check_destination(Path(out), overwrite)
     files: dict[str, Any] = {"spikes": [spikes, more], "events": events, "trials": trials, "phase": phase}
@@ -63,16 +70,16 @@ def fit_and_store(
     out: Path,
     overwrite: bool = False,
     progress: Progress = no_progress,
-) -> AnyResult:
+) -> SpikeResult:
     with storage.new_run(out, overwrite) as folder:
-        result = fit_parts(plans, settings, progress)
+        result = SpikeResult(settings, fit_parts(plans, settings, progress))
         storage.write_run(folder, to_stored(result), inputs, ["scipy", *["torch"] * (settings.method == "unrolled")])
     return result
 
 
-def load_spike_run(run: str | Path) -> AnyResult:
-    if not isinstance(result := runs.load(run), SpikeResult | PooledResult):
-        raise UserError(f"{run} is an images run. Give the --out folder of `respona spikes fit`.")
+def load_spike_run(run: str | Path) -> SpikeResult:
+    if not isinstance(result := runs.load(run), SpikeResult):
+        raise UserError(f"{run} is not a spike run. Give the --out folder of `respona spikes fit`.")
     return result
 
 
@@ -102,29 +109,46 @@ def to_phy(run: str | Path, *, out: str | Path, recording: str | None = None, ov
 def predict(
     run: str | Path,
     *,
-    events: str | Path,
+    events: str | Path | None = None,
     phase: str | Path | None = None,
+    signals: Paths | None = None,
+    trials: str | Path | None = None,
     out: str | Path | None = None,
     event_times: str | None = None,
     event_unit: str | None = None,
     overwrite: bool = False,
+    keep: bool = True,
 ) -> pd.DataFrame:
-    """Each unit's mean rate under the events in this file, as a table that is also written to `out`.
+    """Each unit's mean rate under the events and signals in these files, as a table that is also written to `out`.
 
-    The events are read as the fit's were, unless `event_times` or `event_unit` say otherwise.
+    The events are read as the fit's were, unless `event_times` or `event_unit` say otherwise. Without `keep`, the
+    table is written a piece at a time and none of its rows is returned, so that it may be larger than the memory.
     """
+    signal_files = runs.as_paths(signals or [], "SpikeModel")
+    files = [*(_file(path) for path in (events, phase, trials) if path), *signal_files]
     if out is not None:
-        inputs = [*(Path(run, f"{name}.csv") for name in TABLES), *(_file(path) for path in (events, phase) if path)]
-        storage.check_output_file(Path(out), ".csv", overwrite, inputs)
+        storage.check_output_file(
+            Path(out), ".csv", overwrite, [*(Path(run, f"{name}.csv") for name in TABLES), *files]
+        )
     result = load_spike_run(run)
-    reading = reading_for_new_events(Path(run), event_times, event_unit)
-    table = readers.read_events(_file(events), reading, result.settings)
-    breaths = None if phase is None else readers.read_phase(_file(phase), result.settings, reading)
-    with about(events, phase):
-        rates = result.predict(table, phase=breaths)
-    if out is not None:
-        with storage.new_file(Path(out)) as draft:
-            write_table(rates, draft)
+    reading, settings, parts = (
+        reading_for_new_events(Path(run), event_times, event_unit),
+        result.settings,
+        result.records,
+    )
+    given = (
+        None if events is None else readers.read_events(_file(events), reading, settings),
+        None if phase is None else readers.read_phase(_file(phase), settings, reading),
+        readers.read_signals(signal_files, settings.signal_names or None, reading) if signal_files else None,
+        None if trials is None else readers.read_trials(_file(trials), reading),
+    )
+    with about(*files):
+        inputs = prediction.new_inputs(parts, settings, *given)
+        times = prediction.times_to_predict(parts, settings, inputs, None)
+        rates = prediction.whole(parts, settings, inputs, times if keep else times[:0])
+        if out is not None:
+            with storage.new_file(Path(out)) as draft:
+                write_table(rates if keep else prediction.in_pieces(parts, settings, inputs, times), draft)
     return rates
 
 
@@ -134,23 +158,34 @@ def simulate(
     seed: int = 0,
     *,
     events: str | Path | None = None,
+    signals: Paths | None = None,
+    model: str | Path | None = None,
     out: str | Path | None = None,
     **settings: Any,
-) -> simulation.SimulatedRecording:
+) -> Any:
     """A recording with known truth, whose tables are also written to the new folder `out`.
 
-    `settings` are `SimulationSettings`. `events` is a table of the lab's own event times, in place of random ones.
+    `settings` are `SimulationSettings`. `events` is a table of the lab's own events, in place of random ones. With
+    `task`, `signals` or a `model` file, the result is a `SimulatedTask`, and otherwise a `SimulatedRecording`.
     """
     chosen = SimulationSettings.parse({"units": units, "trials": trials, "seed": seed} | settings)
     if out is not None:
         storage.check_new_folder(Path(out))
     table = None if events is None else readers.read_events(_file(events))
+    kept = None if model is None else with_model_file(model, {})
+    wanted = SpikeSettings.parse(kept or {}).signal_names or None
+    sampled = readers.read_signals(runs.as_paths(signals, "SpikeModel"), wanted) if signals else None
+    recording: pulses.SimulatedRecording | task.SimulatedTask
     with about(events or "The simulation"):
-        recording = simulation.simulate(chosen, table)
+        is_task = chosen.task or kept is not None or sampled is not None
+        recording = task.simulate(chosen, kept, table, sampled) if is_task else pulses.simulate(chosen, table)
     if out is not None:
         with storage.new_run(Path(out), overwrite=True) as folder:
             for name, written in recording.tables().items():
                 write_table(written, folder / f"{name}.csv")
+            if isinstance(recording, task.SimulatedTask) and model is None:
+                lines = (f"{name} = {json.dumps(value)}\n" for name, value in recording.model.items())
+                (folder / "model.toml").write_text("".join(lines), "utf-8")
     return recording
 
 

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import torch
 
+from benchmarks.arrays import Arrays
 from respona import UserError
 from respona.spikes import ReadSettings, SpikeModel, SpikeSettings
 from respona.spikes.data.inputs import given_sorting
@@ -69,7 +70,7 @@ def test_objects_of_other_packages(session):
     ]
     for own, events in given:
         assert_holds(Recording.from_arrays(own, events, None, None, PLAIN), session)
-    result = SpikeModel().fit(*given[0]).result_
+    result = Arrays(SpikeModel().fit(*given[0]).result_)
     back = result.to_pynapple()
     np.testing.assert_allclose(back["spikes"][2].t, trains[3])
     np.testing.assert_allclose(back["amplitudes"]["all"].values.T, result.amplitude_values[..., 0])

@@ -17,8 +17,9 @@ def test_a_limit_that_some_units_pass_is_not_taken_for_their_absence(session, tm
     spikes, onsets = session
     spikes = spikes[spikes["time"] < np.where(spikes["unit"] == 1, 60, 20)]
     path = rigs.write_nwb(tmp_path / "a.nwb", spikes, onsets, {1: [[0.0, 60.0]], 2: [[0.0, 20.0]], 3: [[0.0, 59.0]]})
-    assert respona.spikes.fit(path, event_times="valve_time", out=tmp_path / "a", report=False).statuses == ["ok"] * 3
-    monkeypatch.setattr("respona.spikes.design.plan.MAX_CELLS", len(onsets) * 15)
+    result = respona.spikes.fit(path, event_times="valve_time", out=tmp_path / "a", report=False)
+    assert list(result.units["status"]) == ["ok"] * 3
+    monkeypatch.setattr("respona.spikes.design.limits.MAX_CELLS", len(onsets) * 15)
     with pytest.raises(UserError, match="the limit is"):
         respona.spikes.fit(path, event_times="valve_time", out=tmp_path / "b")
 

@@ -44,7 +44,7 @@ def test_real_files_are_fitted_or_refused(shared, tmp_path):
     moth = respona.spikes.fit(
         folder / "moth_21329000.txt", event_times="vanne1 on", out=tmp_path / "moth", report=False
     )
-    assert (len(moth.event_rows), list(moth.responsive)) == (15, [True])
+    assert (len(moth.amplitudes), list(moth.units["responsive"])) == (15, [True])
     path = folder / "sub-4_ses-4_ecephys+image.nwb"
     spikes = read_spike_times(path)["3"]
     events = read_events(path, ReadSettings.parse({"event_times": "boundary1_time"}))

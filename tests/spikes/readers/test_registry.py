@@ -34,7 +34,7 @@ def test_tables_kilosort_with_open_ephys_and_nwb_give_the_same_kernels(session, 
         respona.spikes.fit(path, out=tmp_path / str(at), report=False, **more)
         for at, (path, more) in enumerate(sources)
     )
-    assert plain.responsive.all()
+    assert plain.units["responsive"].all()
     for other in others:
         pd.testing.assert_frame_equal(other.kernels, plain.kernels, atol=1e-6)
     written = pd.read_csv(respona.spikes.to_phy(tmp_path / "1", out=tmp_path / "ks"), sep="\t")

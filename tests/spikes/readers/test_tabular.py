@@ -62,7 +62,7 @@ def test_other_files_units_hold_for_the_fit_and_its_predictions(session, tmp_pat
     result = respona.spikes.fit(
         rigs.write_kilosort(tmp_path / "ks", spikes), **files, time_unit="ms", out=tmp_path / "run"
     )
-    np.testing.assert_allclose(result.event_times, onsets)
+    np.testing.assert_allclose(result.amplitudes["time"].unique(), onsets)
     pd.testing.assert_frame_equal(
         respona.spikes.predict(tmp_path / "run", events=files["events"]), result.predict(onsets)
     )

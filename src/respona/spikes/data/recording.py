@@ -68,7 +68,7 @@ class Recording:
             events=None if events is None else inputs.given_events(events, request, sorting),
             trials=None if trials is None else inputs.given_trials(trials, request),
             phase=phase,
-            signals={} if signals is None else given_signals(signals, request, sorting, wanted=None),
+            signals={} if signals is None else given_signals(signals, request, sorting, settings.signal_names or None),
             units=units,
         )
         request.check_all_heeded()

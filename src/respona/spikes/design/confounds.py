@@ -1,40 +1,92 @@
-"""Kernels, and lags, that the events' timing cannot tell apart."""
+"""Terms, and lags, that the design cannot tell apart."""
+
+from dataclasses import dataclass
+from itertools import permutations
 
 import numpy as np
 
-from respona.spikes.design.timeline import Timeline
+from respona.spikes.design.inputs import Inputs
+from respona.spikes.design.matrix import DesignMatrix
+from respona.spikes.design.terms import Kernel, Term
 
 ALWAYS, FEWEST_EVENTS, SAMPLE = 0.9, 5, 500
+IMITATED = 0.97  # the share of a term's variance beyond which another term imitates it
+_SAMPLED_ROWS = 20_000
 
 
-def fixed_delays(timeline: Timeline, times: np.ndarray, bin: float) -> list[tuple[int, int, float]]:
-    """(first kernel, second kernel, seconds) where nearly all events of both come that far apart, within a window.
+@dataclass(frozen=True)
+class Confound:
+    terms: tuple[str, str]  # their names
+    note: str
 
-    A kernel pairs with itself if its events are evenly spaced.
+
+def find(matrix: DesignMatrix, inputs: Inputs) -> list[Confound]:
+    kernels = [term for term in matrix.terms if type(term) is Kernel]
+    found = _fixed_delays(kernels, [inputs.events.onsets[kernel.seen(inputs, matrix.blocks)] for kernel in kernels])
+    known = {frozenset(confound.terms) for confound in found}
+    return found + [confound for confound in _imitations(matrix) if frozenset(confound.terms) not in known]
+
+
+def _fixed_delays(kernels: list[Kernel], onsets: list[np.ndarray]) -> list[Confound]:
+    """Where nearly all events of two types come one delay apart, and their windows overlap.
+
+    A type pairs with itself if its events are evenly spaced.
     """
-    counts, kernel_of, found = np.bincount(timeline.kernel_of), timeline.kernel_of, []
-    # A sample of each kernel's events tells as much as all of them.
-    for kernel, count in enumerate(counts):
-        first = np.flatnonzero(kernel_of == kernel)[:: -(-count // SAMPLE)]
-        later = timeline.reach[first] - 1
-        second = np.arange(later.sum()) + (first + 1 - np.cumsum(later) + later).repeat(later)
-        delays, needed = times[second] - times[first].repeat(later), max(ALWAYS * len(first), FEWEST_EVENTS)
-        for other in np.flatnonzero(np.bincount(kernel_of[second]) >= needed):
-            own = np.sort(delays[kernel_of[second] == other])
-            within = np.searchsorted(own, own + bin / 2) - np.arange(len(own))
-            by_chance = len(own) / (timeline.cuts.shape[1] - 1)  # twice what dense events at random would give
-            crowded = np.flatnonzero(within >= max(needed, by_chance))
-            if len(crowded) and counts[other] * ALWAYS <= count:
-                found.append((kernel, int(other), float(np.median(own[crowded[0] :][: within[crowded[0]]]))))
+    found = []
+    for first, earlier in zip(kernels, onsets, strict=True):
+        sampled = earlier[:: -(-len(earlier) // SAMPLE)]  # a sample tells as much as all
+        needed = max(ALWAYS * len(sampled), FEWEST_EVENTS)
+        for index, (second, later) in enumerate(zip(kernels, onsets, strict=True)):
+            if len(later) * ALWAYS > len(earlier):
+                continue
+            # Events that coincide count once, and none is paired with itself.
+            soonest = max(first.start - second.edges[-1], 0) + (-1e-7 if index > kernels.index(first) else 1e-7)
+            starts = np.searchsorted(later, sampled + soonest)
+            counts = (np.searchsorted(later, sampled + first.edges[-1] - second.start - 1e-7) - starts).clip(min=0)
+            if counts.sum() < needed:
+                continue
+            paired = np.arange(counts.sum()) + (starts - np.cumsum(counts) + counts).repeat(counts)
+            delays = np.sort(later[paired] - sampled.repeat(counts))
+            within = np.searchsorted(delays, delays + first.bin / 2) - np.arange(len(delays))
+            by_chance = len(delays) / first.size  # twice what dense events at random would give
+            if len(crowded := np.flatnonzero(within >= max(needed, by_chance))):
+                seconds = float(np.median(delays[crowded[0] :][: within[crowded[0]]]))
+                found.append(Confound((first.name, second.name), _delay_note(first.name, second.name, seconds)))
     return found
 
 
-def describe(delays: list[tuple[int, int, float]], names: list[str]) -> list[str]:
-    return [
-        f"Events of {names[first]!r} come every {seconds:.3g} s, so a response cannot be told from its echo one "
-        "interval later, and the earlier is preferred. Jitter them, or shorten the window."
-        if first == second
-        else f"{names[second]!r} always comes {seconds:.3g} s after {names[first]!r}, so where their windows overlap "
+def _delay_note(first: str, second: str, seconds: float) -> str:
+    if first == second:
+        return (
+            f"Events of {first!r} come every {seconds:.3g} s, so a response cannot be told from its echo one "
+            "interval later, and the earlier is preferred. Jitter them, or shorten the window."
+        )
+    return (
+        f"{second!r} always comes {seconds:.3g} s after {first!r}, so where their windows overlap "
         "the two kernels cannot be told apart. Jitter them, or shorten the window."
-        for first, second, seconds in delays
-    ]
+    )
+
+
+def _imitations(matrix: DesignMatrix) -> list[Confound]:
+    """Where one term's columns can make nearly all of what a smooth version of another does."""
+    terms: list[Term] = [term for term in matrix.terms if term.table]
+    if all(type(term) is Kernel and not term.duration for term in terms):
+        return []
+    moments = matrix.blocks.sample(_SAMPLED_ROWS)
+    columns = matrix.columns[np.searchsorted(matrix.starts, moments, side="right") - 1].astype(float)
+    means = columns.mean(axis=0)
+    covariance = (columns.T @ columns).toarray() / len(moments) - np.outer(means, means)
+    found: dict[frozenset[str], Confound] = {}
+    for term, other in permutations(terms, 2):
+        own, theirs = matrix[term], matrix[other]
+        if term.group == other.group or (type(term) is Kernel and type(other) is Kernel):
+            continue
+        smooth, cross = term.shapes().broad, covariance[own, theirs]
+        imitated = cross @ np.linalg.lstsq(covariance[theirs, theirs], cross.T, rcond=1e-6)[0]
+        if (smooth * imitated).sum() > IMITATED * (smooth * covariance[own, own]).sum():
+            note = (
+                f"{other.name!r} can do nearly all that {term.name!r} does, so the two cannot be told apart, and "
+                "each may seem to add nothing. Test them together with --groups."
+            )
+            found.setdefault(frozenset((term.name, other.name)), Confound((term.name, other.name), note))
+    return list(found.values())

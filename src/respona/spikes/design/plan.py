@@ -1,174 +1,212 @@
 """What a fit will use of a recording, and what it leaves out and why. Checked before any unit is fitted."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from respona.errors import UserError
+from respona.errors import UserError, listed
 from respona.spikes.data import breathing
-from respona.spikes.data.clock import ticks
-from respona.spikes.data.events import Events
 from respona.spikes.data.observed import observed_time, touches
-from respona.spikes.data.recording import DAY, Recording
-from respona.spikes.design import confounds, covariates, terms
-from respona.spikes.design.covariates import Covariate
-from respona.spikes.design.timeline import Timeline, longest_block, split_into_blocks
-from respona.spikes.model.effects import Effects
-from respona.spikes.settings import SpikeSettings
+from respona.spikes.data.recording import Recording
+from respona.spikes.design import confounds, limits
+from respona.spikes.design.blocks import Blocks, longest_block
+from respona.spikes.design.confounds import Confound
+from respona.spikes.design.covariates import Covariate, amplitude_covariates
+from respona.spikes.design.inputs import EventList, Inputs, breaths_elsewhere, onsets_of, repeats
+from respona.spikes.design.matrix import DesignMatrix
+from respona.spikes.design.spectra import Spectra
+from respona.spikes.design.terms import TERMS, Kernel, Term
+from respona.spikes.design.timeline import Timeline
+from respona.spikes.settings import SpikeSettings, bins_in
 from respona.status import record_dropped
 
-MAX_KERNEL_VALUES = 6_000  # kernels x bins
-MAX_CELLS = 30_000_000  # events x bins
-MAX_OVERLAPS = 1_000_000_000  # pairs of overlapping events x bins
-MAX_BAND = 200_000_000  # events x the most that overlap one
-MAX_OBSERVED = 30 * DAY
-MAX_POOLED = 500_000_000  # with shared kernels, units x (kernels x bins) squared
-MAX_SEARCH_BINS, MAX_SEARCH_CELLS = 3_000_000, 1_000_000_000
 TRANSIENT = (3.0, 0.01, 600)  # a trace's kernel is followed at least so long, in steps no finer, and no more of them
+Dropped = list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
 class Design:
-    """With several components, all but the timeline have an entry for each component of each event and type."""
-
-    timeline: Timeline
-    blocks: np.ndarray  # (blocks, 2) starts and stops of the observed time
-    kernel_names: list[str]
-    dropped: list[dict[str, Any]]
-    event_rows: np.ndarray  # the timeline's events, as rows of the events table
-    event_times: np.ndarray
-    event_kernels: np.ndarray
-    event_phases: np.ndarray | None = None
-    covariates: list[Covariate] = field(default_factory=list)
-    effects: Effects | None = None
-    delays: list[tuple[int, int, float]] = field(default_factory=list)  # between types, as `confounds` finds them
+    inputs: Inputs
+    blocks: Blocks
+    terms: list[Term]
+    dropped: Dropped
+    covariates: list[Covariate] = field(default_factory=list)  # of the amplitudes' prior
     notes: list[str] = field(default_factory=list)
+    search: Timeline | None = None  # without events or signals: the regular bins in which events are sought
 
     @classmethod
     def plan(cls, recording: Recording, settings: SpikeSettings) -> "Design":
-        if (events := recording.events) is None:
-            return cls._plan_search(recording, settings)
-        lag_edges, components = np.array(settings.lag_edges), settings.kernels
-        times, phases = timing(events, recording.cycles, settings)
-        unaligned = np.isnan(times)
-        windows = np.where(unaligned, events.times, times)[:, None] + lag_edges[[0, -1]]
-        observed, blocks, dropped = _observed(recording, windows, settings)
-        unseen = ~touches(windows, observed)
-        repeated = pd.MultiIndex.from_arrays([ticks(events.times), events.kinds]).duplicated()
-        if phases is not None and np.isnan(phases[~unseen]).mean() > 0.5:
-            raise UserError(_breaths_elsewhere(events, recording.cycles))
-        rows = np.flatnonzero(~unseen & ~repeated & ~unaligned)
-        rows = rows[np.lexsort((events.kinds[rows], times[rows]))]
-        used, kind_of = np.unique(events.kinds[rows], return_inverse=True)
-        _check_size(windows[rows].repeat(components, axis=0), len(used) * components, len(recording.spikes), settings)
-
-        names = np.array(events.names, dtype=object)
-        reasons = {
-            "window outside the observed time": unseen,
-            "same time and kernel as an earlier row": repeated & ~unseen,
-            "no breath recorded to align to": unaligned & ~unseen & ~repeated,
-        }
-        dropped += record_dropped("events", {reason: events.rows[which] for reason, which in reasons.items()})
-        dropped += record_dropped("kernels", {"no event in the observed time": np.delete(names, used)})
-        timeline = Timeline.build(times[rows], kind_of, lag_edges, blocks)
-        if recording.cycles is not None:
-            timeline = terms.with_breathing(timeline, recording.cycles)
-        delays = confounds.fixed_delays(timeline, times[rows], settings.bin)
-
-        rows, kernel_of = rows.repeat(components), timeline.with_components(components).kernel_of
-        phases = None if phases is None else phases[rows]
-        chosen = covariates.choose(events, settings, rows, kernel_of)
-        matrix, harmonic = covariates.design(chosen, events, settings, rows, kernel_of, phases)
-        return cls(
-            timeline, blocks, kernel_names(names[used].tolist(), components), dropped, rows, times[rows], kernel_of,
-            phases, chosen, Effects.first(matrix, harmonic, kernel_of) if len(harmonic) else None, delays,
-            confounds.describe(delays, names[used].tolist()),
-        )  # fmt: skip
-
-    @classmethod
-    def _plan_search(cls, recording: Recording, settings: SpikeSettings) -> "Design":
-        """A regular timeline. For traces it is finer than the kernel's bins, and the kernel is followed for longer."""
-        observed, blocks, dropped = _observed(recording, None, settings)
-        step, lags = settings.bin, len(settings.lag_edges) - 1
-        if lags < 3 or np.diff(blocks).min() < 2 * step:
-            raise UserError("To find events, the window needs three bins, and each trial ten. Narrow the bins.")
-        if settings.window[0] != 0:
-            raise UserError("Found events have nothing before them to fit. Start the window at 0, or give --events.")
-        if recording.traces is not None:
-            if settings.changed("smoothing"):
-                raise UserError("Without --events a trace's kernel is a smooth transient. Leave out --smoothing.")
-            seconds, finest, most = TRANSIENT
-            sample = np.median(np.diff(next(iter(recording.spikes.values()))))
-            parts = max(1, int(step / max(sample, finest, settings.window[1] / most) + 1e-3))
-            step, lags = step / parts, max(lags * parts, min(round(seconds * parts / step), most))
-        bins = int(np.diff(observed).sum() / step) + 2 * lags * len(observed)
-        _refuse_beyond(
-            (bins, MAX_SEARCH_BINS, "The bins to search for events", "Widen the bins, or fit fewer trials"),
-            (bins * lags, MAX_SEARCH_CELLS, f"{bins:,} bins to search with a kernel of {lags}", _COARSER),
+        _check_signals(recording, settings)
+        if recording.events is None and not recording.signals:
+            return _plan_search(recording, settings)
+        events, windows, dropped = _usable_events(recording, settings)
+        lengths = [stop - start for start, stop in map(settings.window_of, events.types)]
+        observed, blocks, lost_trials = _observed(recording, windows, float(np.median(lengths)) if lengths else 1.0)
+        trials = None if recording.trials is None else observed
+        inputs = Inputs(
+            events, {name: recording.signals[name] for name in settings.signal_names}, recording.cycles, trials
         )
-        none = np.empty(0, np.intp)
-        return cls(Timeline.regular(step, lags, blocks), blocks, ["all"], dropped, none, np.empty(0), none)
+
+        kernels = Kernel.planned(settings, inputs, blocks)
+        seen = {kernel.name: kernel.seen(inputs, blocks) for kernel in kernels}
+        _check_events(inputs, kernels, seen, blocks, settings)
+        terms = [term for kind in TERMS for term in kind.planned(settings, inputs, blocks)]
+        listed_terms = [term for term in terms if term.table]
+        limits.check_coefficients(len(listed_terms), sum(term.size for term in listed_terms), len(blocks))
+
+        unseen = np.delete(events.rows, np.concatenate([np.empty(0, np.intp), *seen.values()]))
+        lost = [name for name in events.types if name not in seen]
+        dropped = (
+            lost_trials + record_dropped("events", {"window outside the observed time": np.sort(unseen)}) + dropped
+        )
+        dropped += record_dropped("kernels", {"no event in the observed time": lost})
+        notes = [f"No window of {listed(lost)} reaches into the observed time, so it has no kernel. See --windows."]
+        return cls(inputs, blocks, terms, dropped, amplitude_covariates(settings, inputs, seen), notes * bool(lost))
+
+    @cached_property
+    def matrix(self) -> DesignMatrix:
+        return DesignMatrix.build(self.terms, self.inputs, self.blocks)
+
+    @cached_property
+    def spectra(self) -> Spectra:
+        return Spectra(self.matrix)
+
+    @cached_property
+    def confounds(self) -> list[Confound]:
+        return [] if self.search is not None else confounds.find(self.matrix, self.inputs)
+
+    @cached_property
+    def kernels(self) -> dict[str, Kernel]:
+        """By event type."""
+        return {term.name: term for term in self.terms if type(term) is Kernel}
+
+    @property
+    def predicting(self) -> list[Term]:
+        return [term for term in self.terms if term.predicts]
+
+    def groups(self, settings: SpikeSettings) -> dict[str, list[Term]]:
+        """The terms of each contribution."""
+        groups: dict[str, list[Term]] = {}
+        for term in (term for term in self.terms if term.group):
+            groups.setdefault(term.group, []).append(term)
+        lowered = {name.lower(): terms for name, terms in groups.items()} | groups
+        for name, members in settings.grouped.items():
+            if terms := [term for member in members for term in lowered.get(member) or lowered.get(member.lower(), [])]:
+                groups[name] = terms
+        return groups
+
+    def released(self) -> "Design":
+        """Without the matrix that was built for it."""
+        return replace(self)
 
 
-def kernel_names(kinds: list[str], components: int) -> list[str]:
-    return kinds if components == 1 else [f"{kind}/{part + 1}" for kind in kinds for part in range(components)]
+def check_names(designs: list[Design], settings: SpikeSettings) -> None:
+    """What the settings name must be in some recording, though not in all."""
+    types = list(dict.fromkeys(name for design in designs for name in design.inputs.events.types))
+    named = {
+        "--windows": list(settings.type_windows),
+        "--modulators": [name for name, _ in settings.modulated],
+        "--compare": [name for pair in settings.compared for name in pair],
+    }
+    for option, names in named.items():
+        if unknown := [name for name in names if name not in types]:
+            raise UserError(f"{option} names {listed(unknown)}, and the event types are {listed(types) or 'none'}.")
+    for first, second in settings.compared:
+        if settings.window_of(first) != settings.window_of(second):
+            raise UserError(f"--compare needs one window for {first!r} and {second!r}. See --windows.")
+    if settings.duration and not any(kernel.duration for design in designs for kernel in design.kernels.values()):
+        raise UserError(f"No event has a duration in the column {settings.duration!r}. Leave out --duration.")
+    terms = list(dict.fromkeys(term.group for design in designs for term in design.terms if term.group))
+    for name, members in settings.grouped.items():
+        if name in terms:
+            raise UserError(f"The group {name!r} has the name of a term. Rename it.")
+        if unknown := [member for member in members if member.lower() not in map(str.lower, terms)]:
+            raise UserError(f"The group {name!r} has {listed(unknown)}, and the terms are {listed(terms, 30)}.")
 
 
-def timing(events: Events, cycles: np.ndarray | None, settings: SpikeSettings) -> tuple[np.ndarray, np.ndarray | None]:
-    """When each event acts, which is NaN if it cannot be aligned; and the phase at which it came."""
-    if cycles is None:
-        return events.times, None
-    phases = breathing.phase_at(events.times, cycles)
-    if np.isnan(phases).all():
-        raise UserError(_breaths_elsewhere(events, cycles))
-    return breathing.next_inhalations(events.times, cycles) if settings.align else events.times, phases
+def _check_signals(recording: Recording, settings: SpikeSettings) -> None:
+    if recording.signals and not settings.signal_names:
+        raise UserError(f"Say how the signals act, with --filters or --tuning. They are {listed(recording.signals)}.")
+    if missing := [name for name in settings.signal_names if name not in recording.signals]:
+        present = f"only {listed(recording.signals)}" if recording.signals else "since no --signals were given"
+        raise UserError(f"There is no signal {listed(missing)}, {present}.")
+    if recording.events is not None and (both := set(settings.signal_names) & set(recording.events.names)):
+        raise UserError(f"{listed(both)} names both a signal and an event type. Rename one.")
+    if recording.events is None and (
+        idle := settings.changed("windows", "modulators", "duration", "compare", "factors")
+    ):
+        raise UserError(f"{idle[0]} needs the events' times: give --events.")
+    if recording.events is None and (
+        idle := settings.changed("amplitudes", *["method", "window"] * bool(recording.signals))
+    ):
+        raise UserError(f"{idle[0]} needs the events' times: give --events.")
 
 
-def _breaths_elsewhere(events: Events, cycles: Any) -> str:
-    return (
-        f"Most events ({events.times.min():g} to {events.times.max():g} s) fall in no breath ({cycles[0]:g} to "
-        f"{cycles[-1]:g} s). Are they on different clocks, or in different units? Give all in seconds on one clock."
-    )
+def _usable_events(recording: Recording, settings: SpikeSettings) -> tuple[EventList, np.ndarray | None, Dropped]:
+    """With the (rows, 2) start and stop of the window of every row of the table."""
+    if (events := recording.events) is None:
+        return EventList.none(), None, []
+    onsets, repeated = onsets_of(events, recording.cycles, settings.align), repeats(events)
+    unaligned = np.isnan(onsets)
+    windows = np.array([settings.window_of(name) for name in events.names])[events.kinds]
+    windows += np.where(unaligned, events.times, onsets)[:, None]
+    reasons = {
+        "same time and kernel as an earlier row": repeated,
+        "no breath recorded to align to": unaligned & ~repeated,
+    }
+    dropped = record_dropped("events", {reason: events.rows[which] for reason, which in reasons.items()})
+    if recording.cycles is not None:
+        stretches = np.array([recording.span]) if recording.trials is None else recording.trials
+        times = events.times[touches(windows, stretches)]
+        if len(times) and np.isnan(breathing.phase_at(times, recording.cycles)).mean() > 0.5:
+            raise breaths_elsewhere(events.times, recording.cycles)
+    return EventList.of(events, onsets, ~repeated & ~unaligned), windows, dropped
 
 
-def _observed(
-    recording: Recording, windows: np.ndarray | None, settings: SpikeSettings
-) -> tuple[np.ndarray, np.ndarray, list[dict[str, Any]]]:
+def _check_events(
+    inputs: Inputs, kernels: list[Kernel], seen: dict[str, np.ndarray], blocks: Blocks, settings: SpikeSettings
+) -> None:
+    if not kernels:
+        return
+    limits.check_coefficients(len(kernels), settings.kernels * sum(kernel.size for kernel in kernels), len(blocks))
+    starts = np.sort(np.concatenate([inputs.events.onsets[seen[kernel.name]] + kernel.start for kernel in kernels]))
+    longest = max(kernels, key=lambda kernel: kernel.size)
+    limits.check_events(starts.repeat(settings.kernels), longest.seconds, longest.size)
+
+
+def _observed(recording: Recording, windows: np.ndarray | None, window: float) -> tuple[np.ndarray, Blocks, Dropped]:
     """The observed stretches, the same in blocks, and the record of the trials left out."""
-    observed, unrecorded = observed_time(recording, windows, longest_block(settings.window))
-    _refuse_beyond((int(np.diff(observed).sum()), MAX_OBSERVED, "The observed seconds", "Convert all times to seconds"))
+    # Signals act far from any event, too.
+    margin = limits.MAX_OBSERVED if recording.signals else longest_block(window)
+    observed, unrecorded = observed_time(recording, windows, margin)
+    limits.check_observed(np.diff(observed).sum())
     if (cycles := recording.cycles) is not None and np.median(np.diff(cycles)) > 4 / breathing.BREATH_RATES[0]:
         raise UserError(f"Breaths last {np.median(np.diff(cycles)):g} s. Give their times in seconds.")
     dropped = record_dropped("trials", {"before the first spike of any unit, or after the last": unrecorded})
-    return observed, split_into_blocks(observed, settings.window), dropped
+    return observed, Blocks.split(observed, window), dropped
 
 
-_COARSER = "Widen the bins or shorten the window"
-
-
-def _check_size(windows: np.ndarray, kernels: int, units: int, settings: SpikeSettings) -> None:
-    events, lags = len(windows), len(settings.lag_edges) - 1
-    later = np.searchsorted(windows[:, 0], windows[:, 1]) - np.arange(events) - 1
-    overlaps, fewer = int(later.sum()), f"{_COARSER}, or group by a column with fewer values"
-    _refuse_beyond(
-        (kernels * lags, MAX_KERNEL_VALUES, f"{kernels:,} kernels of {lags} bins", fewer),
-        (events * lags, MAX_CELLS, f"{events:,} events of {lags} bins", _COARSER),
-        (overlaps * lags, MAX_OVERLAPS, f"{overlaps:,} pairs of overlapping events of {lags} bins", _COARSER),
-        (events * later.max(), MAX_BAND, f"{events:,} events times {later.max():,} overlapping one", _COARSER),
-        (
-            settings.shared * units * (kernels * lags) ** 2,
-            MAX_POOLED,
-            "Units times shared kernel values squared",
-            fewer,
-        ),
+def _plan_search(recording: Recording, settings: SpikeSettings) -> Design:
+    """For traces the search is finer than the kernel's bins, and the kernel is followed for longer."""
+    observed, _, dropped = _observed(recording, None, settings.window[1] - settings.window[0])
+    # The baseline must not follow an episode of events.
+    blocks = Blocks.split(observed, settings.window[1] - settings.window[0], longest=True)
+    step, lags = settings.bin, bins_in(settings.window, settings.bin)
+    kernel = Kernel("all", 0.0, step, lags, settings.smoothing == "auto")
+    if lags < 3 or blocks.seconds.min() < 2 * step:
+        raise UserError("To find events, the window needs three bins, and each trial ten. Narrow the bins.")
+    if settings.window[0] != 0:
+        raise UserError("Found events have nothing before them to fit. Start the window at 0, or give --events.")
+    if recording.traces is not None:
+        if settings.changed("smoothing"):
+            raise UserError("Without --events a trace's kernel is a smooth transient. Leave out --smoothing.")
+        seconds, finest, most = TRANSIENT
+        sample = np.median(np.diff(next(iter(recording.spikes.values()))))
+        parts = max(1, int(step / max(sample, finest, settings.window[1] / most) + 1e-3))
+        step, lags = step / parts, max(lags * parts, min(round(seconds * parts / step), most))
+    limits.check_search(int(np.diff(observed).sum() / step) + 2 * lags * len(observed), lags)
+    return Design(
+        Inputs(EventList.none()), blocks, [kernel], dropped, search=Timeline.regular(step, lags, blocks.spans)
     )
-    if settings.shared and units < 2:
-        raise UserError("--shared needs at least two units. Leave it out.")
-
-
-def _refuse_beyond(*limits: tuple[int, int, str, str]) -> None:
-    for size, limit, what, remedy in limits:
-        if size > limit:
-            raise UserError(f"{what} come to {size:,}, and the limit is {limit:,}. {remedy}.")

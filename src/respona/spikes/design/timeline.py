@@ -1,8 +1,7 @@
-"""Time cut into segments on which the model's rate is constant.
+"""Time cut into segments on which the single events' part of the rate is constant.
 
-Every event brings its own bin edges, so the likelihood is exact wherever events fall, and no spike is
-moved to a grid. A *cell* is one bin of one event's window; it spans whole segments. A *block* is a trial,
-or part of a long one, with one baseline.
+Every event brings its own bin edges. A *cell* is one bin of one event's window, and spans whole segments. All events
+have as many cells, so that the loops over them are simple: a shorter kernel is padded with zeros.
 """
 
 from dataclasses import dataclass, replace
@@ -14,15 +13,6 @@ from respona.spikes.data.clock import TICKS_PER_SECOND, lag_ticks, sorted_once, 
 from respona.spikes.loops import pairs
 from respona.spikes.loops import segments as loops
 
-BLOCK_SECONDS, BLOCK_WINDOWS = 20.0, 10  # a block is at most the longer of these
-FOLDS = 5
-MAX_PIECES = 500_000
-
-
-def cell_edges(times: np.ndarray, start: float, bin: float, lags: int) -> np.ndarray:
-    """(events, lags + 1) ticks."""
-    return ticks(times)[:, None] + lag_ticks(start + bin * np.arange(lags + 1))
-
 
 @dataclass(frozen=True)
 class Timeline:
@@ -33,9 +23,13 @@ class Timeline:
     block_cuts: np.ndarray  # (blocks + 1,) the segment at which each block starts; gaps join the block before
 
     @classmethod
-    def build(cls, times: np.ndarray, kernel_of: np.ndarray, lag_edges: np.ndarray, blocks: np.ndarray) -> "Timeline":
-        """From sorted event times, the window's bin edges, and (blocks, 2) starts and stops, all in seconds."""
-        cells = cell_edges(times, lag_edges[0], lag_edges[1] - lag_edges[0], len(lag_edges) - 1)
+    def build(cls, starts: np.ndarray, kernel_of: np.ndarray, lag_edges: np.ndarray, blocks: np.ndarray) -> "Timeline":
+        """From sorted times, the bins' edges from each, and (blocks, 2) starts and stops, all in seconds."""
+        return cls.of_cells(ticks(starts)[:, None] + lag_ticks(lag_edges), kernel_of, blocks)
+
+    @classmethod
+    def of_cells(cls, cells: np.ndarray, kernel_of: np.ndarray, blocks: np.ndarray) -> "Timeline":
+        """From the (events, lags + 1) ticks of the cells' edges."""
         block_edges = ticks(blocks)
         edges = sorted_once(cells, block_edges)
         observed = np.searchsorted(block_edges.ravel(), edges[:-1], side="right") % 2
@@ -56,13 +50,6 @@ class Timeline:
         cuts = np.lib.stride_tricks.sliding_window_view(np.arange(len(edges), dtype=np.int32), lags + 1)
         return cls(edges + origin, exposure, cuts, np.zeros(len(cuts), np.intp), block_cuts)
 
-    def refined(self, more_ticks: np.ndarray) -> "Timeline":
-        """With further edges, where something other than an event changes the rate."""
-        edges = sorted_once(self.edges, more_ticks[self._observes(more_ticks)])
-        exposure = self._observes(edges[:-1]) * np.diff(edges) / TICKS_PER_SECOND
-        moved = np.searchsorted(edges, self.edges)
-        return Timeline(edges, exposure, moved[self.cuts].astype(np.int32), self.kernel_of, moved[self.block_cuts])
-
     def with_components(self, components: int) -> "Timeline":
         """Each event several times over, with a kernel for each."""
         kernel_of = (self.kernel_of[:, None] * components + np.arange(components)).ravel()
@@ -71,17 +58,6 @@ class Timeline:
     @property
     def blocks(self) -> int:
         return len(self.block_cuts) - 1
-
-    @cached_property
-    def of_blocks(self) -> "Timeline":
-        """With a segment for each block, and no events."""
-        edges, exposure = self.edges[self.block_cuts], self.sum_blocks(self.exposure)
-        return Timeline(edges, exposure, self.cuts[:0], self.kernel_of[:0], np.arange(len(edges)))
-
-    @property
-    def middles(self) -> np.ndarray:
-        """Of the segments, in seconds."""
-        return (self.edges[:-1] + np.diff(self.edges) / 2) / TICKS_PER_SECOND
 
     @cached_property
     def reach(self) -> np.ndarray:
@@ -96,7 +72,7 @@ class Timeline:
     @cached_property
     def longest(self) -> int:
         """The most segments in one event's window."""
-        return int((self.cuts[:, -1] - self.cuts[:, 0]).max())
+        return int((self.cuts[:, -1] - self.cuts[:, 0]).max(initial=0))
 
     @cached_property
     def block_of(self) -> np.ndarray:
@@ -108,23 +84,8 @@ class Timeline:
         """The seconds observed before each edge."""
         return np.r_[0, np.cumsum(self.exposure)]
 
-    @cached_property
-    def seconds_seen(self) -> np.ndarray:
-        """Of each event's window."""
-        return self.clock[self.cuts[:, -1]] - self.clock[self.cuts[:, 0]]
-
     def on_clock(self, observed_times: np.ndarray) -> np.ndarray:
         return np.interp(ticks(observed_times) + 0.5, self.edges, self.clock)
-
-    def piece_ends(self, seconds: float) -> np.ndarray:
-        """On the clock, of equal pieces about so long."""
-        return np.linspace(0, self.clock[-1], int(min(self.clock[-1] / seconds, MAX_PIECES)) + 2)
-
-    def observes(self, times: np.ndarray) -> np.ndarray:
-        return self._observes(ticks(times))
-
-    def _observes(self, moments: np.ndarray) -> np.ndarray:
-        return np.r_[False, self.exposure > 0, False][np.searchsorted(self.edges, moments, side="right")]
 
     def segments_of(self, observed_times: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.edges, ticks(observed_times), side="right") - 1
@@ -194,16 +155,3 @@ class Sums:
         return loops.sum_by_value(
             timeline.cuts, timeline.kernel_of, timeline.block_cuts, self.at_cuts, at_blocks, factors, kernels
         ).reshape(timeline.blocks, -1)
-
-
-def longest_block(window: tuple[float, float]) -> float:
-    return max(BLOCK_SECONDS, BLOCK_WINDOWS * (window[1] - window[0]))
-
-
-def split_into_blocks(trials: np.ndarray, window: tuple[float, float]) -> np.ndarray:
-    """Long trials in equal parts, so that the baseline can drift and each fold has some time to hold out."""
-    durations = trials[:, 1] - trials[:, 0]
-    parts = np.ceil(durations / longest_block(window))
-    parts = (parts * np.ceil(FOLDS / parts.sum())).astype(int)
-    pieces = [np.linspace(start, stop, count + 1) for (start, stop), count in zip(trials, parts, strict=True)]
-    return np.concatenate([np.c_[piece[:-1], piece[1:]] for piece in pieces])

@@ -10,11 +10,11 @@ from itertools import permutations
 
 import numpy as np
 
-from respona.spikes.fitting.inference import UnitFit
+from respona.spikes.fitting.amplitude_fit import AmplitudeFit, smooth_prior
+from respona.spikes.model import smoothing
 from respona.spikes.model.amplitudes import FULL_PACE, AmplitudePrior, Belief, means_of
 from respona.spikes.model.coupling import Coupling
-from respona.spikes.model.effects import Effects
-from respona.spikes.stats.clusters import similarity
+from respona.spikes.model.priors import Priors
 
 OVERLAP = 0.5  # of the first guesses, as a share of the distance between them
 TOLERANCES, MOMENTUM = (1.0, 0.5, 0.3), 0.7  # the division creeps, and in the end toward kernels that cancel
@@ -32,18 +32,33 @@ def cut(kernels: np.ndarray, components: int) -> np.ndarray:
     return (kernels[:, None] * shares / shares.sum(axis=1, keepdims=True)).reshape(-1, sizes.shape[1])
 
 
-def split(single: UnitFit, components: int, effects: Effects | None) -> UnitFit:
-    """A start from the fit with one kernel for each type."""
-    fit = copy.copy(single)
-    fit.timeline, fit.effects = single.timeline.with_components(components), effects
-    fit.noise = single.noise.changed(timeline=fit.timeline)
-    fit.prior = replace(AmplitudePrior.first(fit.timeline.kernel_of, effects is not None), siblings=components)
-    fit.belief = Belief(single.belief.probabilities.repeat(components, 0), single.belief.means.repeat(components))
+def divided(single: AmplitudeFit, components: int) -> AmplitudeFit | None:
+    """From the fit with one kernel for each type, if it settles."""
+    fit = split(single, components)
     _restart(fit, single, cut(single.kernels, components))
+    if not fit.converge(TOLERANCES, MOMENTUM):
+        return None
+    again = untangled(fit, single)
+    return again if again is not None and again.converge(UNTANGLED_TOLERANCES) else fit
+
+
+def split(single: AmplitudeFit, components: int) -> AmplitudeFit:
+    """With each event several times over. Its kernels and their prior are still to be set."""
+    fit = copy.copy(single)
+    fit.timeline = single.timeline.with_components(components)
+    fit.data = single.data.changed(timeline=fit.timeline)
+    fit.prior = replace(AmplitudePrior.first(fit.timeline.kernel_of), siblings=components)
+    fit.belief = Belief(single.belief.probabilities.repeat(components, 0), single.belief.means.repeat(components))
     return fit
 
 
-def untangled(fit: UnitFit, single: UnitFit) -> UnitFit | None:
+def by_peak(kernels: np.ndarray, components: int) -> np.ndarray:
+    """The kernels' indices, with each type's components from the earliest peak to the latest."""
+    peaks = np.abs(kernels).argmax(axis=1).reshape(-1, components)
+    return (np.argsort(peaks, axis=1, kind="stable") + components * np.arange(len(peaks))[:, None]).ravel()
+
+
+def untangled(fit: AmplitudeFit, single: AmplitudeFit) -> AmplitudeFit | None:
     """A new start, if a component has a lobe of the other sign that mirrors a sibling. It is given to that sibling.
 
     Such a lobe is how one prior imitates amplitudes that vary differently, so each component then gets its own.
@@ -53,8 +68,7 @@ def untangled(fit: UnitFit, single: UnitFit) -> UnitFit | None:
     for siblings in np.arange(len(kernels)).reshape(-1, components):
         for first, second in permutations(siblings, 2):
             own, other = kernels[first], kernels[second]
-            lobe = own * (own * signs[first] < 0)
-            if abs(lobe @ other) > LOBE * np.linalg.norm(own) * np.linalg.norm(other):
+            if (lobe := mirroring_lobe(own, signs[first], other)).any():
                 share = np.clip(-(lobe @ other) / (other**2 @ (lobe != 0)), -1, 0.9)
                 own += share * other
                 other *= 1 - share
@@ -66,19 +80,29 @@ def untangled(fit: UnitFit, single: UnitFit) -> UnitFit | None:
     return again
 
 
-def _restart(fit: UnitFit, single: UnitFit, kernels: np.ndarray) -> None:
+def mirroring_lobe(own: np.ndarray, sign: float, other: np.ndarray) -> np.ndarray:
+    """A component's part that is not of its sign, if that does much to cancel or repeat a sibling. Otherwise zeros."""
+    lobe = own * (own * sign < 0)
+    return lobe * (abs(lobe @ other) > LOBE * np.linalg.norm(own) * np.linalg.norm(other))
+
+
+def _restart(fit: AmplitudeFit, single: AmplitudeFit, kernels: np.ndarray) -> None:
     """From these kernels, each under the prior that it would have if it had been seen alone."""
-    priors, covariances = single.kernel_priors, []
+    priors = single.kernel_prior
+    assert isinstance(priors, Priors)
+    shapes, covariances = [], []
     for index, kernel in enumerate(kernels):
-        own = priors.own(index * len(single.kernels) // len(kernels))
+        parent = index * len(single.kernels) // len(kernels)
+        information = single.likelihood.information[priors.places[parent], priors.places[parent]]
+        shapes.append(priors.shapes[parent])
         covariances.append(
-            priors.smoother.covariance(single.information[own, own] @ kernel, single.information[own, own])
+            smoothing.learned_covariance(shapes[-1], information @ kernel[: len(information)], information)
         )
-    fit.kernels, fit.kernel_priors = kernels, replace(priors, precisions=np.linalg.inv(covariances))
+    fit.kernels, fit.kernel_prior = kernels, smooth_prior(shapes, covariances, kernels.shape[1])
     fit.uncouple()
 
 
-def distinct(fit: UnitFit, components: int) -> np.ndarray:
+def distinct(fit: AmplitudeFit, components: int) -> np.ndarray:
     """Whether each kernel explains the events' differences better apart from its neighbours than merged with one."""
     timeline, sweep, coupling = fit.timeline, fit.sweep, fit.coupling()
     surprises = fit.belief.means - means_of(fit.prior.by_event)
@@ -94,5 +118,6 @@ def distinct(fit: UnitFit, components: int) -> np.ndarray:
             for factor in (0.5, 1, 1.4, 2, 3)
         )
         merged = max(Coupling(kernels, sweep.weights, variances).evidence(residuals) for variances in tried)
-        verdicts[pair] &= apart - merged > DISTINCT and similarity(fit.kernels[pair])[0, 1] < ALIKE
+        cosine = np.dot(*fit.kernels[pair]) / np.linalg.norm(fit.kernels[pair], axis=1).prod()
+        verdicts[pair] &= apart - merged > DISTINCT and cosine < ALIKE
     return verdicts

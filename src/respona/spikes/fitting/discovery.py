@@ -11,14 +11,15 @@ from typing import ClassVar
 import numpy as np
 
 from respona.spikes.data.clock import TICKS_PER_SECOND
+from respona.spikes.design.shapes import Shapes
 from respona.spikes.design.timeline import Sums, Timeline
-from respona.spikes.loops import gibbs as sampler
+from respona.spikes.loops import gibbs, pairs
 from respona.spikes.loops.gibbs import SIZES
-from respona.spikes.model.background import LONGEST_STEP, Background, Information, Terms
-from respona.spikes.model.kernel_priors import KernelPriors
-from respona.spikes.model.likelihoods import Noise
-from respona.spikes.model.smoothing import Smoother
+from respona.spikes.model.baseline import Baseline, FreeBaseline
+from respona.spikes.model.observations import Observations
+from respona.spikes.model.priors import Priors, Quadratic
 
+LONGEST_STEP = 1.0  # in log rate: the quadratic model of an exponential holds no farther
 RELEARN_EVERY = 10  # rounds
 SPREADS = (0.09, 0.6)  # the least and greatest standard deviation of log amplitude
 EPISODES = (1, 2, 4, 8)  # how far, in kernel lengths, an event may make others likelier
@@ -33,15 +34,15 @@ class EventFinder(ABC):
     recall: ClassVar[float]  # the share of all amplitude that a list should hold
     kernel: np.ndarray
 
-    def __init__(self, noise: Noise, seed: int) -> None:
-        self.noise, self.timeline, self.rng = noise, noise.timeline, np.random.default_rng(seed)
+    def __init__(self, data: Observations, seed: int) -> None:
+        self.data, self.timeline, self.rng = data, data.timeline, np.random.default_rng(seed)
         self.lags = self.timeline.cuts.shape[1] - 1
-        self.background = Background.first(noise, Terms.none(self.timeline))
+        self.baseline = Baseline.flat(data.first_level(), self.timeline.blocks)
         self.state = np.full(len(self.timeline.cuts), -1)
         self.tally = np.zeros((len(self.state), len(SIZES)), np.float32)  # (bins, sizes) probabilities
         self.centre, self.spread = 0.0, 0.3  # of log amplitude
         self.episodes: int | None = None
-        self.residuals, _ = noise.moments(self.background.drive(noise))
+        self.residuals, _ = data.moments(data.drive(self.baseline.levels))
 
     def converge(self) -> None:
         """Also leaves the kernel's `covariance`: that given the events, plus its wandering as they are redrawn."""
@@ -53,7 +54,7 @@ class EventFinder(ABC):
             self._draw_events(self._event_rates(relearn) if turn else np.full(len(self.state), 0.3 / self.lags), turn)
             self._improve(relearn, early=turn < self.rounds / 3)
             kernels.append(self.kernel)
-        information = self._kernel_information(*self.events(), self.noise.moments(self.drive())[1]).own
+        information = self._kernel_information(*self.events(), self.data.moments(self.drive())[1])[0]
         self.covariance = np.linalg.inv(self._with_prior(information)) + np.cov(kernels[self.rounds :], rowvar=False)
         self.kernel, self.tally = np.mean(kernels[self.rounds :], axis=0), self.tally.astype(float) / self.rounds
 
@@ -65,8 +66,7 @@ class EventFinder(ABC):
 
     def drive(self) -> np.ndarray:
         timeline, sizes = self.events()
-        response = timeline.spread_cells(sizes[:, None] * self.kernel)
-        return self.noise.combine(self.background.drive(self.noise), self.noise.lift(response))
+        return self.data.drive(self.baseline.levels, timeline.spread_cells(sizes[:, None] * self.kernel))
 
     @abstractmethod
     def _improve(self, relearn: bool, early: bool) -> None: ...
@@ -87,8 +87,17 @@ class EventFinder(ABC):
         covariances = np.array([self.residuals[lag:] @ self.residuals[:-lag] for lag in range(1, self.lags + 1)])
         return 0.5 + np.argmax(np.r_[covariances < covariances[0] / np.e, True]) * (covariances[0] > 0)
 
-    def _kernel_information(self, timeline: Timeline, sizes: np.ndarray, weights: np.ndarray) -> Information:
-        return Information.at_sizes(self.background.terms, Sums(timeline, weights), sizes, 1)
+    def _kernel_information(
+        self, timeline: Timeline, sizes: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Its own, and what it shares with each block's baseline."""
+        sums, slope = Sums(timeline, weights), timeline.in_each_cell(sizes)
+        own = pairs.kernel_information(sums.at_cuts, timeline.reach, timeline.aheads, timeline.kernel_of, slope, 1)
+        return own, sums.by_value(sizes, 1)
+
+    def _free_baseline(self, residuals: np.ndarray, weights: np.ndarray, shared: np.ndarray) -> FreeBaseline:
+        by_block = self.timeline.sum_blocks(residuals), self.timeline.sum_blocks(weights)
+        return FreeBaseline(self.baseline.relearned(*by_block), *by_block, shared)
 
     def _event_rates(self, relearn: bool) -> np.ndarray:
         """Each bin's prior probability of an event. Where events come in episodes, it follows the number nearby."""
@@ -99,7 +108,7 @@ class EventFinder(ABC):
         def rates(episodes: int | None) -> np.ndarray:
             if episodes is None:
                 return np.full(len(seen), mean)
-            near, bins = (sampler.neighbours(marks, episodes * self.lags) for marks in (events, seen))
+            near, bins = (gibbs.neighbours(marks, episodes * self.lags) for marks in (events, seen))
             return (near + MEAN_RATE_WEIGHT) / (bins + MEAN_RATE_WEIGHT / mean)
 
         def evidence(episodes: int | None) -> float:
@@ -111,13 +120,13 @@ class EventFinder(ABC):
         return rates(self.episodes).clip(max=0.5)
 
     def _draw_events(self, rates: np.ndarray, turn: int) -> None:
-        residuals, weights = self.noise.moments(self.drive())
-        counts = self.noise.totals / self.noise.dispersion
+        residuals, weights = self.data.moments(self.drive())
+        counts = self.data.totals / self.data.dispersion
         totals, current = (counts, counts - residuals) if self.of_spikes else (weights, residuals)
         sizes = np.exp(-(((np.log(SIZES) - self.centre) / self.spread) ** 2) / 2) + 1e-9
-        sampler.sample(
+        gibbs.sample(
             self.of_spikes, self.kernel, np.log(rates / (1 - rates)), np.log(sizes / sizes.sum()), totals, current,
-            self.state, self.tally, sampler.LONGEST_RUN if turn % 2 else 2, self.apart(), self.rng,
+            self.state, self.tally, gibbs.LONGEST_RUN if turn % 2 else 2, self.apart(), self.rng,
         )  # fmt: skip
         if len(drawn := np.log(SIZES[self.state[self.state >= 0]])) > 1:
             self.centre, self.spread = drawn.mean(), np.clip(drawn.std(), *SPREADS)
@@ -137,26 +146,24 @@ class SpikeEventFinder(EventFinder):
     of_spikes, rounds, recall = True, 150, 0.7
     FIRST_PEAK, ONSET = 3.0, 0.25  # in log rate, and as a share of the peak
 
-    def __init__(self, noise: Noise, smoother: Smoother, seed: int) -> None:
-        super().__init__(noise, seed)
-        self.kernel_priors = self.unsmoothed = KernelPriors(smoother, np.eye(self.lags)[None], of_spikes=True)
+    def __init__(self, data: Observations, shapes: Shapes, seed: int) -> None:
+        super().__init__(data, seed)
+        self.priors = self.unsmoothed = Priors([shapes], [slice(None)], [np.eye(self.lags)])
         since = np.arange(self.lags) - 1
         self.kernel = self.FIRST_PEAK * np.exp(-np.abs(since) / self._first_decay()) * (since >= 0)
 
     def _improve(self, relearn: bool, early: bool) -> None:
         timeline, sizes = self.events()
-        residuals, weights = self.noise.moments(self.drive())
-        score, information, after = self.background.eliminate(
-            sizes @ timeline.sum_cells(residuals), timeline.sum_blocks(residuals),
-            self._kernel_information(timeline, sizes, weights),
-        )  # fmt: skip
-        linear = score + information @ self.kernel
+        residuals, weights = self.data.moments(self.drive())
+        information, shared = self._kernel_information(timeline, sizes, weights)
+        free = self._free_baseline(residuals, weights, shared)
+        information = free.information(information)
+        linear = free.score(sizes @ timeline.sum_cells(residuals)) + information @ self.kernel
         if relearn and not early:  # smoothing would shrink away what has yet to grow
-            self.kernel_priors = self.kernel_priors.relearned(linear, information, self.kernel[None])
-        step = self.kernel_priors.solve(linear, information)[0] - self.kernel
-        target = after(step)
-        share = 1 / max(1, np.abs(step).max() / LONGEST_STEP, self.background.distance(target) / LONGEST_STEP)
-        self.kernel, self.background = self.kernel + share * step, self.background.toward(target, share)
+            self.priors = self.priors.relearned(Quadratic(linear, information), self.kernel, [True])
+        step = np.linalg.solve(self._with_prior(information), linear) - self.kernel
+        step /= max(1, np.abs(step).max() / LONGEST_STEP)
+        self.kernel, self.baseline = self.kernel + step, self.baseline.toward(free.after(step), LONGEST_STEP)
         if relearn:
             self._align()
 
@@ -167,7 +174,7 @@ class SpikeEventFinder(EventFinder):
         return self.reach() + 1
 
     def _with_prior(self, information: np.ndarray) -> np.ndarray:
-        return self.kernel_priors.added_to(information)
+        return self.priors.added_to(information)
 
     def _align(self) -> None:
         """Kernel and events can trade time, as they can size. Keep the rise in the second bin."""
@@ -175,7 +182,7 @@ class SpikeEventFinder(EventFinder):
         self.kernel = np.interp(lags + late, lags, self.kernel, left=0, right=0) * self._centre_sizes()
         self.state = np.roll(self.state, late)
         if late:
-            self.kernel_priors = self.unsmoothed
+            self.priors = self.unsmoothed
 
 
 class TransientFinder(EventFinder):
@@ -185,12 +192,12 @@ class TransientFinder(EventFinder):
     RISE, NOISE_PIECE = 0.015, 0.05  # seconds
     FIRST_CONTRAST = 2.0  # of an event of amplitude one, in standard deviations of its estimate
 
-    def __init__(self, noise: Noise, seed: int) -> None:
-        super().__init__(noise, seed)
+    def __init__(self, data: Observations, seed: int) -> None:
+        super().__init__(data, seed)
         self.bin = np.diff(self.timeline.edges[:2])[0] / TICKS_PER_SECOND
         self.decay = self._allowed(self._first_decay() / 2)
-        observed = noise.exposure > 0
-        steps = np.diff(noise.totals[observed] / noise.exposure[observed])
+        observed = data.exposure > 0
+        steps = np.diff(data.totals[observed] / data.exposure[observed])
         contrast = np.linalg.norm(self._shape(self.decay)) / max(np.median(np.abs(steps)), 1e-3)
         self.size = np.sign((self.residuals**3).sum() + 1e-9) * self.FIRST_CONTRAST / contrast
         self.kernel = self.size * self._shape(self.decay)
@@ -213,16 +220,14 @@ class TransientFinder(EventFinder):
         """A Gauss-Newton step on the logs of size and decay."""
         timeline, sizes = self.events()
         drive = self.drive()
-        self.noise = self.noise.with_learned_dispersion(drive, self.NOISE_PIECE)
-        residuals, weights = self.noise.moments(drive)
+        self.data = self.data.with_learned_dispersion(drive, self.NOISE_PIECE)
+        residuals, weights = self.data.moments(drive)
         slopes = self.kernel, (self.size * self._shape(self.decay * 1.01) - self.kernel) / np.log(1.01)
         columns = np.array([timeline.spread_cells(sizes[:, None] * slope) for slope in slopes])
         weighted = columns * weights
-        information = Information(weighted @ columns.T, timeline.sum_blocks(weighted).T, timeline.sum_blocks(weights))
-        score, precision, after = self.background.eliminate(
-            columns @ residuals, timeline.sum_blocks(residuals), information
-        )
+        free = self._free_baseline(residuals, weights, timeline.sum_blocks(weighted).T)
+        score, precision = free.score(columns @ residuals), free.information(weighted @ columns.T)
         step = np.linalg.solve(precision + np.eye(2), score).clip(-0.3, 0.3)
-        self.background, self.decay = after(step), self._allowed(self.decay * np.exp(step[1]))
+        self.baseline, self.decay = free.after(step), self._allowed(self.decay * np.exp(step[1]))
         self.size *= np.exp(step[0]) * (self._centre_sizes() if relearn else 1)
         self.kernel = self.size * self._shape(self.decay)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from respona.spikes.loops import gibbs as sampler
+from respona.spikes.loops import gibbs
 from respona.spikes.loops.gibbs import SIZES
-from respona.spikes.model.likelihoods import LEVELS
+from respona.spikes.model.observations import LEVELS
 
 MOST = 1.75  # bins that hold more events than this between them are listed apart
 FAINTEST = 0.02  # a bin less likely than this starts no event
@@ -19,7 +19,7 @@ def list_events(tally: np.ndarray, starts: np.ndarray, reach: int, recall: float
     """
     by_bin = tally.sum(axis=1)
     around = np.convolve(by_bin, (0.5, 1, 0.5), "same")
-    owner = sampler.gather(by_bin, np.argsort(-around, kind="stable")[: (around > FAINTEST).sum()], reach, MOST)
+    owner = gibbs.gather(by_bin, np.argsort(-around, kind="stable")[: (around > FAINTEST).sum()], reach, MOST)
     owned, sizes = np.flatnonzero(owner >= 0), np.zeros((owner.max() + 1, len(SIZES)))
     np.add.at(sizes, owner[owned], tally[owned])
     counts = sizes.sum(axis=1)

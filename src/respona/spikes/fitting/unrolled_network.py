@@ -1,13 +1,13 @@
 """The published unrolled network (Tolooshams and others), for many units at once.
 
-The encoder is FISTA on -log likelihood + penalty * |code|, with the code held non-negative. The decoder turns the
-code into a rate. They share the kernels, of unit norm, which backpropagation learns. Units are the last axis.
+The encoder is FISTA on -log likelihood + penalty * |code|, with the code non-negative unless signed. The decoder turns
+the code into a rate. They share the kernels, of unit norm, which backpropagation learns. Units are the last axis.
 
 A code always helps the spikes that it was inferred from, and a kernel that is trained on those bends to their noise.
 So each step infers the code from a random part of the spikes, and scores it on the rest.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -126,42 +126,44 @@ class Data:
 
 
 class Network(torch.nn.Module):
-    """With known events the encoder starts from a learned mean amplitude, and otherwise from zero."""
+    """With known events the encoder starts from a learned mean amplitude, and otherwise from zero.
+
+    A `signed` code starts from zero, and is shrunk toward it from both sides.
+    """
 
     def __init__(
-        self, convolution: AtEvents | Everywhere, kernels: Tensor, relative: Tensor, penalties: Tensor, owners: Tensor
+        self,
+        convolution: AtEvents | Everywhere,
+        kernels: Tensor,
+        penalties: Tensor,
+        signed: bool = False,
+        shared: bool = False,
     ) -> None:
-        """`kernels` is (kernels, lags, units), `relative` each event's start, and `owners` whose shapes a unit uses."""
+        """`kernels` is (kernels, lags, units), and stays zero where it is. If `shared`, all units have one shape."""
         super().__init__()
-        self.convolution, self.relative, self.penalties, self.owners = convolution, relative, penalties, owners
+        self.convolution, self.penalties, self.signed, self.lags = convolution, penalties, signed, kernels[..., :1] != 0
         sizes = kernels.norm(dim=1).clamp(min=1e-3)
-        pooled = kernels.new_zeros(*kernels.shape[:2], int(owners.max()) + 1).index_add(2, owners, kernels)
-        self.shapes = torch.nn.Parameter(F.normalize(pooled + 1e-9, dim=1))
+        self.shapes = torch.nn.Parameter(F.normalize(kernels[..., :1] if shared else kernels, dim=1))
         self.log_sizes = torch.nn.Parameter(sizes.log())
-        self.log_reach = torch.nn.Parameter(torch.full_like(sizes, -2.5))
+        self.log_reach = torch.nn.Parameter(torch.full_like(sizes, -1.5 if signed else -2.5))
         self.levels = torch.nn.Parameter(torch.zeros_like(penalties))
 
-    def chosen(self, columns: Tensor, owners: Tensor) -> "Network":
+    def chosen(self, columns: Tensor) -> "Network":
         """A network of these units alone."""
-        other = Network(
-            self.convolution,
-            self.kernels().detach()[..., columns],
-            self.relative[:, columns],
-            self.penalties[columns],
-            owners,
-        )
+        other = Network(self.convolution, self.kernels().detach()[..., columns], self.penalties[columns], self.signed)
         for name in ("log_sizes", "log_reach", "levels"):
             getattr(other, name).data.copy_(getattr(self, name)[..., columns])
         return other
 
     def kernels(self) -> Tensor:
-        return F.normalize(self.shapes, dim=1)[..., self.owners]
+        return F.normalize(self.shapes * self.lags, dim=1).expand(-1, -1, len(self.penalties))
 
     def forward(self, data: Data) -> tuple[Tensor, Tensor, Tensor]:
         """The code, the log rate that it decodes to, and the log rate that the encoder started from."""
         convolution, base = self.convolution, data.offsets + self.levels
         prepared, learning = convolution.prepare(self.kernels()), torch.is_grad_enabled()
-        code = ahead = self.log_sizes.exp()[convolution.kernel_of] * self.relative
+        from_mean = isinstance(convolution, AtEvents) and not self.signed
+        code = ahead = self.log_sizes.exp()[convolution.kernel_of] * from_mean
         first = linear = base + convolution.decode(code, prepared)
         step, threshold = self._longest_step(data, linear), self._threshold(data, linear)
         if isinstance(convolution, AtEvents):  # a short way from the mean is all that a few spikes support
@@ -172,8 +174,10 @@ class Network(torch.nn.Module):
                     linear = base + convolution.decode(ahead, prepared)
                 if layer % 8 == 7:
                     step = torch.minimum(step, self._longest_step(data, linear))
-                pull = convolution.correlate(data.totals - data.exposure * data.means(linear), prepared)
-                new = F.relu(ahead + step * (pull - threshold))
+                gradient = convolution.correlate(data.totals - data.exposure * data.means(linear), prepared)
+                new = F.relu(ahead + step * (gradient - threshold))
+                if self.signed:
+                    new = new - F.relu(-ahead - step * (gradient + threshold))
                 code, ahead = new, new + layer / (layer + 3) * (new - code)
         return code, base + convolution.decode(code, prepared), first
 
@@ -184,7 +188,9 @@ class Network(torch.nn.Module):
         if data.slot is not None and isinstance(convolution, Everywhere):
             weights = torch.maximum(weights, data.totals)  # the rate will rise to meet a burst
         sizes = convolution.prepare(self.kernels().abs())
-        bound = convolution.correlate(weights * convolution.decode(torch.ones_like(self.relative), sizes), sizes)
+        bound = convolution.correlate(
+            weights * convolution.decode(torch.ones_like(self.log_sizes[convolution.kernel_of]), sizes), sizes
+        )
         return 1 / torch.maximum(bound, 1e-3 * bound.amax(0) + 1e-12)
 
     @torch.no_grad()
@@ -194,26 +200,50 @@ class Network(torch.nn.Module):
         return self.penalties * self.convolution.correlate(data.weights(linear), squares).clamp(min=0).sqrt()
 
 
-def train(network: Network, data: Data, parts: Callable[[int], Tensor], precisions: Tensor | None, steps: int) -> None:
-    """`parts` draws the SEEN share of the totals. `precisions` is the smoothing prior: (kernels, lags, lags, units)."""
-    rates = {"shapes": 0.12 / network.shapes.shape[1] ** 0.5, "log_sizes": 0.1, "log_reach": 0.1, "levels": 0.02}
-    groups = [{"params": [parameter], "lr": rates[name]} for name, parameter in network.named_parameters()]
-    optimiser = torch.optim.Adam(groups, betas=(0.7, 0.99))
+Tie = tuple[Network, int, int]  # one of a network's kernels, and its length
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A network with what it learns from."""
+
+    network: Network
+    data: Data
+    parts: Callable[[int], Tensor]  # draws the SEEN share of the totals
+    precisions: Tensor | None  # of the smoothing prior: (kernels, lags, lags, units)
+
+    def loss(self, step: int) -> Tensor:
+        seen, rest = self.data.split(self.parts(step))
+        code, linear, first = self.network(seen)
+        # The last two terms cancel on average, and take most of the split's noise with them.
+        loss = (rest.losses(linear) + self.data.losses(first) - rest.losses(first)).sum()
+        if self.precisions is None:
+            return loss
+        changes = self.network.kernels() * mean_codes(code.detach().abs(), self.network.convolution.kernel_of)[:, None]
+        return loss + torch.einsum("klu,klmu,kmu->", changes, self.precisions, changes) / 2
+
+
+def train(lessons: Sequence[Lesson], steps: int, shape_rate: float = 0.12, tied: Sequence[Sequence[Tie]] = ()) -> None:
+    """Shapes that are `tied` start alike and share their gradients, so they stay alike."""
+    lags = max(lesson.network.shapes.shape[1] for lesson in lessons)
+    rates = {"shapes": shape_rate / lags**0.5, "log_sizes": 0.1, "log_reach": 0.1, "levels": 0.02}
+    named = [pair for lesson in lessons for pair in lesson.network.named_parameters()]
+    optimiser = torch.optim.Adam([{"params": [own], "lr": rates[name]} for name, own in named], betas=(0.7, 0.99))
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
     for step in range(steps):
-        seen, rest = data.split(parts(step))
-        code, linear, first = network(seen)
-        # The last two terms cancel on average, and take most of the split's noise with them.
-        loss = (rest.losses(linear) + data.losses(first) - rest.losses(first)).sum()
-        if precisions is not None:
-            changes = network.kernels() * mean_codes(code.detach(), network.convolution.kernel_of)[:, None]
-            loss = loss + torch.einsum("klu,klmu,kmu->", changes, precisions, changes) / 2
         optimiser.zero_grad()
-        loss.backward()
+        for lesson in lessons:
+            lesson.loss(step).backward()
+        for ties in tied:
+            gradients = [network.shapes.grad[kernel, :size] for network, kernel, size in ties]  # type: ignore[index]
+            total = torch.stack(gradients).sum(0)
+            for gradient in gradients:
+                gradient.copy_(total)
         optimiser.step()
         schedule.step()
         with torch.no_grad():
-            network.shapes.copy_(F.normalize(network.shapes, dim=1))
+            for lesson in lessons:
+                lesson.network.shapes.copy_(F.normalize(lesson.network.shapes, dim=1))
 
 
 def mean_codes(code: Tensor, kernel_of: Tensor) -> Tensor:

@@ -10,7 +10,8 @@ import numpy as np
 from respona.compute.compiled import compiled
 from respona.compute.vectors import LANES, add_to, at_least, exp, full, highest, load, store, total
 
-SIZES = 1.25 ** (np.arange(LANES) - 7)
+SIZES = 1.25 ** np.arange(-7, 9)  # the amplitudes that an event may have
+assert len(SIZES) == LANES, "The loops below hold all sizes in one vector."
 _SIZES_32 = SIZES.astype(np.float32)
 FORBIDDEN = 1e4  # nats
 LONGEST_RUN, OWN = 4, 2  # bins

@@ -11,8 +11,9 @@ from respona.compute import vectors
 from respona.compute.compiled import inlined
 from respona.compute.vectors import LANES
 
-POINTS = 2 * LANES
-GRID = np.r_[np.arange(LANES) / 8, 2 * 1.165 ** np.arange(LANES)]
+GRID = np.r_[np.arange(16) / 8, 2 * 1.165 ** np.arange(16)]  # in units of the mean amplitude
+POINTS = len(GRID)
+assert POINTS == 2 * LANES, "The functions below hold a row in two vectors. Give them more if either size changes."
 EDGES = np.r_[0, 0, (GRID[1:-1] + GRID[2:]) / 2, 1.08 * GRID[-1]]  # what each point stands for; zero is exact
 GRID_32 = GRID.astype(np.float32)
 LOWEST_LOG = -40.0  # keeps products clear of float32's slow, smallest numbers

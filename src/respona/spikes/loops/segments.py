@@ -7,8 +7,6 @@ import numpy as np
 
 from respona.compute.compiled import compiled
 
-_IN_CACHE = 512  # segments
-
 
 @compiled
 def apply_gains(cuts: np.ndarray, gain: np.ndarray, block_cuts: np.ndarray, base: np.ndarray) -> np.ndarray:
@@ -127,25 +125,3 @@ def sum_products(block_cuts: np.ndarray, first: np.ndarray, second: np.ndarray) 
             total += first[np.uintp(start + step)] * second[np.uintp(start + step)]
         sums[block] = total
     return sums
-
-
-@compiled
-def weighted_moments(block_cuts: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of (terms, segments) rows: their products, and each block's sums. BLAS is slow at so few rows."""
-    products, sums = np.zeros((len(rows), len(rows))), np.zeros((len(block_cuts) - 1, len(rows)))
-    weighted = np.empty(_IN_CACHE)
-    for block in range(len(sums)):
-        for start in range(block_cuts[block], block_cuts[block + 1], _IN_CACHE):
-            count = min(_IN_CACHE, block_cuts[block + 1] - start)
-            for row in range(len(rows)):
-                total = 0.0
-                for step in range(count):
-                    weighted[step] = rows[row, np.uintp(start + step)] * weights[np.uintp(start + step)]
-                    total += weighted[step]
-                sums[block, row] += total
-                for other in range(row + 1):
-                    total = 0.0
-                    for step in range(count):
-                        total += weighted[step] * rows[other, np.uintp(start + step)]
-                    products[other, row] = products[row, other] = products[row, other] + total
-    return products, sums

@@ -45,7 +45,7 @@ def sweep_spikes(
     longest: int,
     counts: np.ndarray,
     exposure: np.ndarray,
-    trust: float,
+    data_weight: float,
     kernels: np.ndarray,
     boost: np.ndarray,
     by_point: np.ndarray,
@@ -54,7 +54,7 @@ def sweep_spikes(
     gain: np.ndarray,
     expected: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """`expected` comes as each segment's rate, and leaves as its expected count times `trust`.
+    """`expected` comes as each segment's rate, and leaves as its expected count times `data_weight`.
 
     `boost` is exp(grid * kernels), as (kernels, lags, grid), and `by_point` the same as (kernels, grid, lags).
     `gain[event, lag]` is the factor by which an event multiplies the rate so far: the mean of its boosts. In all these,
@@ -72,7 +72,7 @@ def sweep_spikes(
         stop = cuts[event, lags] if event < len(cuts) else len(expected)
         for step in range(stop - summed):
             segment = np.uintp(summed + step)
-            expected[segment] *= exposure[segment] * trust
+            expected[segment] *= exposure[segment] * data_weight
             so_far += expected[segment]
             before[np.uintp(summed + step + 1)] = so_far
         if event == len(cuts):
@@ -83,7 +83,7 @@ def sweep_spikes(
         cell = first = _mark_cells(cuts, event, marks)
         match = full(0)
         for lag in range(0, padded, LANES):
-            match += load(counts, event * padded + lag) * load(kernels, row + lag) * trust
+            match += load(counts, event * padded + lag) * load(kernels, row + lag) * data_weight
             store(alone, lag, load(alone, lag) / load(gain, event * padded + lag))
         sums = (scaled(grid, 0.0), scaled(grid, 0.0), scaled(grid, 0.0), scaled(grid, -vectors.total(match)))
         for fourth in range((lags + 3) // 4):  # four sums, so that none waits for itself
@@ -181,3 +181,29 @@ def sweep_trace(
             for step in range(cuts[event, -1] - start):
                 residuals[np.uintp(start + step)] -= weights[np.uintp(start + step)] * shape[step] * change
     return posterior, variances
+
+
+@compiled
+def prior_evidence(
+    likelihood: np.ndarray, events: np.ndarray, below: np.ndarray, share: np.ndarray, candidates: np.ndarray
+) -> np.ndarray:
+    """The log evidence of each of (means, candidates, grid) priors, from these events' (events, grid) likelihoods.
+
+    An event's prior lies between the tabulated means `below` and the next, by its `share`.
+    """
+    count = candidates.shape[1]
+    logs, running = np.zeros(count), np.ones(count)
+    for done, event in enumerate(events):
+        own, first = read(likelihood, event), below[event] * count
+        for candidate in range(count):
+            prior = read(candidates, first + candidate)
+            if share[event] > 0:
+                prior = plus_scaled(
+                    scaled(prior, 1 - share[event]), read(candidates, first + count + candidate), share[event]
+                )
+            running[candidate] *= total(times(own, prior))
+        if done % 16 == 15 or done == len(events) - 1:  # one log serves many events
+            for candidate in range(count):
+                logs[candidate] += np.log(running[candidate])
+                running[candidate] = 1
+    return logs

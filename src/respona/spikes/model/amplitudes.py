@@ -5,13 +5,14 @@ event a mean of its own, by changing either how large its answers are or how oft
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import product
 
 import numpy as np
 
-from respona.compute.compiled import compiled
-from respona.spikes.loops.grid import EDGES, GRID, GRID_32, POINTS, plus_scaled, read, scaled, times, total
+from respona.spikes.loops import sweeps
+from respona.spikes.loops.grid import EDGES, GRID, GRID_32, POINTS
+from respona.spikes.model.likelihoods import HIGHEST_LOG_GAIN
 
 MEANS = 1.2 ** np.arange(-19, 14)  # under covariates, priors are tabulated at these means
 
@@ -36,7 +37,9 @@ def _candidates(means: np.ndarray) -> np.ndarray:
     return (np.concatenate([1 - answered, answered * sizes], axis=-1) + _FLOOR).astype(np.float32)
 
 
-_TABLES = {1: _candidates(np.ones(1)), len(MEANS): _candidates(MEANS)}
+@cache
+def _tabulated(with_covariates: bool) -> np.ndarray:
+    return _candidates(MEANS if with_covariates else np.ones(1))
 
 
 @dataclass(frozen=True)
@@ -49,8 +52,8 @@ class AmplitudePrior:
     pace: np.ndarray | float = FULL_PACE
 
     @classmethod
-    def first(cls, kernel_of: np.ndarray, with_covariates: bool) -> "AmplitudePrior":
-        candidates = _TABLES[len(MEANS) if with_covariates else 1]
+    def first(cls, kernel_of: np.ndarray, with_covariates: bool = False) -> "AmplitudePrior":
+        candidates = _tabulated(with_covariates)
         table = candidates[:, _MISSED[: candidates.shape[1], 0] <= 0.2].mean(axis=1)
         means = np.ones(len(kernel_of)) if with_covariates else None
         return cls(np.tile(table, (kernel_of.max() + 1, 1, 1)), kernel_of, means)
@@ -73,39 +76,17 @@ class AmplitudePrior:
         """The candidates averaged by evidence, from (events, grid) likelihoods of amplitudes that run `scales` high."""
         evidence, (below, share) = [], self._places(scales[self.kernel_of])
         for kernel, scale in enumerate(scales):
-            tried = _candidates(scale[None]) if self.event_means is None else _TABLES[len(MEANS)]
+            tried = _candidates(scale[None]) if self.event_means is None else _tabulated(True)
             own = np.flatnonzero(self.kernel_of == kernel)
-            evidence.append(_TRUST * _log_evidence(likelihood, own, below, share, tried))
+            evidence.append(_TRUST * sweeps.prior_evidence(likelihood, own, below, share, tried))
         together = np.reshape(evidence, (-1, self.siblings, tried.shape[1])).sum(axis=1).repeat(self.siblings, axis=0)
         weights = np.exp(together - together.max(axis=1, keepdims=True))
-        table = np.einsum("kc,mcg->kmg", weights / weights.sum(axis=1, keepdims=True), _TABLES[len(tried)])
+        table = np.einsum("kc,mcg->kmg", weights / weights.sum(axis=1, keepdims=True), _tabulated(len(tried) > 1))
         # The kernel's size answers the same misfit in the same round, so go part of the way, and less after a turn.
         move = table - self.table
         turned = (move * self.move).sum(axis=(1, 2), keepdims=True) < 0
         pace = np.where(turned, self.pace / 2, np.minimum(self.pace * 1.25, FULL_PACE))
         return replace(self, table=self.table + pace * move, move=move, pace=pace)
-
-
-@compiled
-def _log_evidence(
-    likelihood: np.ndarray, events: np.ndarray, below: np.ndarray, share: np.ndarray, candidates: np.ndarray
-) -> np.ndarray:
-    count = candidates.shape[1]
-    logs, running = np.zeros(count), np.ones(count)
-    for done, event in enumerate(events):
-        own, first = read(likelihood, event), below[event] * count
-        for candidate in range(count):
-            prior = read(candidates, first + candidate)
-            if share[event] > 0:
-                prior = plus_scaled(
-                    scaled(prior, 1 - share[event]), read(candidates, first + count + candidate), share[event]
-                )
-            running[candidate] *= total(times(own, prior))
-        if done % 16 == 15 or done == len(events) - 1:  # one log serves many events
-            for candidate in range(count):
-                logs[candidate] += np.log(running[candidate])
-                running[candidate] = 1
-    return logs
 
 
 @dataclass(frozen=True)
@@ -147,6 +128,16 @@ def without_tail(probabilities: np.ndarray, events: int | np.ndarray) -> np.ndar
     """Less the tail that none of so many events would show: its exponential would swamp the rest."""
     shown = probabilities * (np.cumsum(probabilities[..., ::-1], axis=-1)[..., ::-1] > 0.5 / events)
     return shown / shown.sum(axis=-1, keepdims=True)
+
+
+def log_mean_gains(probabilities: np.ndarray, changes: np.ndarray, odds: float = 0.0) -> np.ndarray:
+    """(events, lags) the log of the mean factor on the rate, from the (grid, lags) change in log rate at each point.
+
+    Given a slot's usual `odds` of a spike, its probability is averaged: a rare huge amplitude can only fill the slot.
+    """
+    factors = np.exp(changes.clip(-HIGHEST_LOG_GAIN, HIGHEST_LOG_GAIN))
+    empty = 1 / (1 + odds * factors)
+    return np.log((probabilities @ (factors * empty)) / (probabilities @ empty))
 
 
 def quantile(posterior: np.ndarray, level: float) -> np.ndarray:

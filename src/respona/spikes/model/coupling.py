@@ -9,9 +9,8 @@ from functools import cached_property
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
-from respona.compute.compiled import compiled
 from respona.spikes.design.timeline import Sums
-from respona.spikes.loops import pairs
+from respona.spikes.loops import banded, pairs
 from respona.spikes.loops import segments as loops
 
 _CHUNK = 2**22  # entries of the (events, kernel values) cross information that are held at once
@@ -26,33 +25,37 @@ class Coupling:
         self._factor, self.with_level = pairs.amplitude_information(*self._pairs, kernels)
         self._own = self._factor[:, 0].copy()
         self._factor[:, 0] += 1 / variances
-        _factorise(self._factor, timeline.reach)
+        banded.factorise(self._factor, timeline.reach)
         self.level_shift = self.solve(self.with_level[:, None])[:, 0]  # how far amplitudes give way to the baseline
 
     def solve(self, columns: np.ndarray) -> np.ndarray:
         solved = np.array(columns, order="C")
-        _forward(self._factor, self.timeline.reach, solved, len(solved))
-        _backward(self._factor, self.timeline.reach, solved)
+        banded.forward(self._factor, self.timeline.reach, solved, len(solved))
+        banded.backward(self._factor, self.timeline.reach, solved)
         return solved
 
     @cached_property
-    def _covariance(self) -> np.ndarray:
-        return _inverse(self._factor, self.timeline.reach)
+    def covariance(self) -> np.ndarray:
+        """The amplitudes' posterior covariance, within the band."""
+        return banded.inverse(self._factor, self.timeline.reach)
 
     def neglected(self, in_log: bool) -> tuple[np.ndarray, np.ndarray]:
         """What independent posteriors miss: of each cell's score, and of the variance of each segment's log rate."""
-        covariance, timeline = self._covariance.copy(), self.timeline
+        covariance, timeline = self.covariance.copy(), self.timeline
         covariance[:, 0] -= 1 / (self._own + 1 / self.variances)
-        if in_log:  # a normal describes no amplitude whose doubt spans orders of magnitude of the rate
-            doubts = self._covariance[:, 0] * (self.kernels**2).max(axis=1)[timeline.kernel_of]
-            covariance /= 1 + maximum_filter1d(doubts, 2 * covariance.shape[1] - 1)[:, None] ** 4
+        if in_log:  # a normal describes no amplitude that leaves the rate in doubt by orders of magnitude
+            log_variances = self.covariance[:, 0] * (self.kernels**2).max(axis=1)[timeline.kernel_of]
+            covariance /= 1 + maximum_filter1d(log_variances, 2 * covariance.shape[1] - 1)[:, None] ** 4
         score, steps = pairs.neglected(*self._pairs, self.kernels, covariance)
         return score, timeline.spread_steps(steps)
 
     def evidence(self, residuals: np.ndarray) -> float:
         """The log likelihood ratio of amplitudes that vary, to ones at the means that leave these residuals."""
-        pulls = (self.timeline.sum_cells(residuals) * self.kernels[self.timeline.kernel_of]).sum(axis=1)
-        return pulls @ self.solve(pulls[:, None])[:, 0] / 2 - np.log(self._factor[:, 0] * np.sqrt(self.variances)).sum()
+        gradients = (self.timeline.sum_cells(residuals) * self.kernels[self.timeline.kernel_of]).sum(axis=1)
+        return (
+            gradients @ self.solve(gradients[:, None])[:, 0] / 2
+            - np.log(self._factor[:, 0] * np.sqrt(self.variances)).sum()
+        )
 
     def block_weights(self) -> np.ndarray:
         """The information on each block's baseline once amplitudes may make up for it."""
@@ -62,18 +65,15 @@ class Coupling:
     def sharpness(self, baseline_precision: float) -> np.ndarray:
         """The share of each event's own curvature that is left when the other events and the baseline are free."""
         variance = (
-            self._covariance[:, 0]
+            self.covariance[:, 0]
             + self.level_shift**2 / (self.block_weights() + baseline_precision)[self.timeline.block_of]
         )
         return np.clip((1 / variance - 1 / self.variances + 1e-9) / (self._own + 1e-9), 0.01, 1)
 
-    def lost(self, slope: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """What the information on the kernel values and on other parameters, and its share with each block, lose.
-
-        `others` is the (events, parameters) cross information between amplitudes and the other parameters.
-        """
+    def lost(self, slope: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What the information on the kernels' values, and its share with each block, lose to the amplitudes."""
         timeline, events, band = self.timeline, len(slope), self._factor.shape[1]
-        width = self.kernels.size + others.shape[1]
+        width = self.kernels.size
         information, shared = np.zeros((width, width)), np.zeros((timeline.blocks, width))
         rows, carried = max(_CHUNK // width, band), np.zeros((0, width))
         for first in range(0, events, rows):
@@ -83,55 +83,10 @@ class Coupling:
             pairs.add_cross_information(
                 at, reach[: last - first], aheads, kernel_of, self.kernels, slope[first:], cross
             )
-            cross[: last - first, self.kernels.size :] = others[first:last]
             own = slice(first, first + len(cross))
             shared += loops.sum_rows(cross * self.level_shift[own, None], timeline.block_of[own], timeline.blocks)
             cross[: len(carried)] += carried
-            _forward(self._factor[first:], timeline.reach[first:], cross, last - first)
+            banded.forward(self._factor[first:], timeline.reach[first:], cross, last - first)
             information += cross[: last - first].T @ cross[: last - first]
             carried = cross[last - first :]
         return information, shared
-
-
-@compiled
-def _factorise(band: np.ndarray, reach: np.ndarray) -> None:
-    """Cholesky, in place. Unlike LAPACK's, it skips the part of the band that sparse events leave empty."""
-    for event in range(len(band)):
-        root = np.sqrt(band[event, 0])
-        for step in range(reach[event]):
-            band[event, step] /= root
-        for step in range(1, reach[event]):
-            for further in range(step, reach[event]):
-                band[event + step, further - step] -= band[event, step] * band[event, further]
-
-
-@compiled
-def _forward(factor: np.ndarray, reach: np.ndarray, columns: np.ndarray, rows: int) -> None:
-    for event in range(rows):
-        for column in range(columns.shape[1]):
-            columns[event, column] /= factor[event, 0]
-        for step in range(1, reach[event]):
-            for column in range(columns.shape[1]):
-                columns[event + step, column] -= factor[event, step] * columns[event, column]
-
-
-@compiled
-def _backward(factor: np.ndarray, reach: np.ndarray, columns: np.ndarray) -> None:
-    for event in range(len(columns) - 1, -1, -1):
-        for column in range(columns.shape[1]):
-            for step in range(1, reach[event]):
-                columns[event, column] -= factor[event, step] * columns[event + step, column]
-            columns[event, column] /= factor[event, 0]
-
-
-@compiled
-def _inverse(factor: np.ndarray, reach: np.ndarray) -> np.ndarray:
-    """Within the band, by Takahashi's recurrence."""
-    inverse = np.zeros(factor.shape)
-    for event in range(len(factor) - 1, -1, -1):
-        for step in range(reach[event] - 1, -1, -1):
-            entry = 0.0 if step else 1 / factor[event, 0]
-            for other in range(1, reach[event]):
-                entry -= factor[event, other] * inverse[event + min(step, other), abs(step - other)]
-            inverse[event, step] = entry / factor[event, 0]
-    return inverse

@@ -26,6 +26,7 @@ class Effects:
     kernel_of: np.ndarray
     coefficients: np.ndarray
     precisions: np.ndarray
+    information: np.ndarray | None = None  # (coefficients, coefficients), as of the last step
 
     @classmethod
     def first(cls, design: np.ndarray, harmonic: np.ndarray, kernel_of: np.ndarray) -> "Effects":
@@ -49,12 +50,12 @@ class Effects:
         common = np.column_stack([self.by_kernel(means * column) for column in in_log.T])
         return (means * (means < MEANS[-1]))[:, None] * (in_log - common[self.kernel_of])
 
-    def improved(self, surprises: np.ndarray, coupling: Coupling, share: float) -> tuple["Effects", float]:
+    def improved(self, surprises: np.ndarray, coupling: Coupling) -> tuple["Effects", float]:
         """One scoring step from each amplitude's posterior mean less its prior one, and the step's squared length."""
         slopes = self.slopes()
-        pulls = slopes / coupling.variances[:, None]
-        information = pulls.T @ (slopes - coupling.solve(pulls))
-        linear = surprises @ pulls + information @ self.coefficients
+        gradients = slopes / coupling.variances[:, None]
+        information = gradients.T @ (slopes - coupling.solve(gradients))
+        linear = surprises @ gradients + information @ self.coefficients
         precisions = self.precisions.copy()
         for pair in np.flatnonzero(self.harmonic).reshape(-1, 2):
             own = information[np.ix_(pair, pair)]
@@ -62,9 +63,9 @@ class Effects:
             precisions[pair] = 1 / _supported_variance(alone, own)
         precision = information + np.diag(precisions)
         step = np.linalg.solve(precision, linear) - self.coefficients
-        share /= max(1, np.abs(step).max() / LONGEST_STEP)
+        share = 1 / max(1, np.abs(step).max() / LONGEST_STEP)
         return replace(
-            self, coefficients=self.coefficients + share * step, precisions=precisions
+            self, coefficients=self.coefficients + share * step, precisions=precisions, information=information
         ), step @ precision @ step
 
 

@@ -1,394 +1,149 @@
-"""One unit's data on the timeline, and their likelihood: Poisson or binomial spikes, or a Gaussian trace.
+"""All that differs between spikes, spikes in slots, and traces.
 
-The *drive* of a segment is what baseline and events come to there: a rate in Hz for spikes, where they multiply, and
-a level for a trace, where they add. Each log likelihood is divided by the `dispersion`.
+The *linear predictor* is the baseline plus all terms: a log rate, the log of a slot's odds over its length, or a trace.
 """
 
-import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import ClassVar, Self
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import ndtr
+from scipy import special
 
-from respona.compute.vectors import aligned, padded
-from respona.spikes.design.timeline import Sums, Timeline
-from respona.spikes.loops import segments as loops
-from respona.spikes.loops import sweeps
-from respona.spikes.loops.grid import GRID
-from respona.spikes.loops.sweeps import SPREADS
-from respona.spikes.model import amplitudes
-from respona.spikes.model.amplitudes import Belief
+from respona.spikes.data.clock import ticks
+from respona.spikes.data.recording import FEWEST
+from respona.spikes.loops import regression
+from respona.spikes.settings import SpikeSettings
 
 HIGHEST_LOG_GAIN = 30.0
-LEVELS = (0.025, 0.975)
-TRACE_PASSES = 8  # a clean trace ties overlapping amplitudes tightly
 
 
 @dataclass(frozen=True)
-class Base:
-    """The drive without events."""
+class Activity:
+    """One unit's observed spikes, or its trace in standard deviations from its mean, so that every prior suits it."""
 
-    by_block: np.ndarray
-    of_terms: np.ndarray | None = None  # (segments,)
+    times: np.ndarray
+    values: np.ndarray | None = None
+    centre: float = 0.0
+    scale: float = 1.0
+
+
+class Unfitted(Exception):
+    """Its text is the unit's status."""
 
 
 @dataclass(frozen=True)
-class Sweep:
-    """The state after every event's posterior was renewed."""
+class Likelihood(ABC):
+    slot: float = 0.0  # the seconds that hold at most one spike
 
-    belief: Belief
-    cavity: np.ndarray  # (events, grid) each event's likelihood, with the other events integrated out
-    slope: np.ndarray  # (events, lags) how the log rate, or the trace, follows the kernel's value
-    score: np.ndarray  # (blocks, kernels * lags) each block's part of the gradient by those values
-    shared: np.ndarray  # (blocks, kernels * lags) their cross information with its baseline
-    residuals: Callable[[], np.ndarray]  # (segments,) the gradient by a constant, which few steps need so finely
-    block_residuals: np.ndarray
-    weights: Sums  # the information on a constant
-
-    def restricted_to(self, blocks: np.ndarray) -> "Sweep":
-        segments = self.weights.timeline.spread_blocks(blocks)
-        return replace(
-            self,
-            score=self.score * blocks[:, None],
-            shared=self.shared * blocks[:, None],
-            residuals=lambda: self.residuals() * segments,
-            block_residuals=self.block_residuals * blocks,
-            weights=Sums(self.weights.timeline, self.weights.by_segment * segments),
-        )
-
-
-class Noise(ABC):
-    """Arrays are replaced and never written to, so copies are cheap."""
-
-    combine: ClassVar[np.ufunc]
+    link: ClassVar[int]
+    of_spikes: ClassVar[bool]
     least_dispersion: ClassVar[float]
-    scale = 1.0  # of the input's units to one of the fit's
-
-    def __init__(self, timeline: Timeline, times: np.ndarray, totals: np.ndarray, exposure: np.ndarray) -> None:
-        self.timeline, self.times, self.totals, self.exposure, self.dispersion = timeline, times, totals, exposure, 1.0
-
-    def changed(self, **attributes: object) -> Self:
-        other = copy.copy(self)
-        vars(other).update(attributes)
-        if attributes.keys() & {"totals", "timeline"}:
-            for cached in ("_counts", "_cell_counts"):
-                vars(other).pop(cached, None)
-        return other
-
-    def restricted_to(self, blocks: np.ndarray) -> Self:
-        segments = self.timeline.spread_blocks(blocks)
-        return self.changed(totals=self.totals * segments, exposure=self.exposure * segments)
-
-    def dispersions_at(self, drive: np.ndarray, seconds: np.ndarray) -> np.ndarray:
-        """The variance about this drive over the model's own, in pieces of observed time about so long."""
-        ends = self.timeline.piece_ends(seconds.min())
-        before = self._residuals_before(self.mean(drive), ends)
-        joined = np.maximum(np.rint(seconds / max(seconds.min(), ends[1])), 1).astype(int)
-        squares = {count: (np.diff(before[:-1:count], append=before[-1]) ** 2).sum() for count in set(joined)}
-        return np.array([squares[count] for count in joined]) / self.variance(drive)
-
-    def dispersion_at(self, drive: np.ndarray, seconds: float) -> float:
-        return float(self.dispersions_at(drive, np.array([seconds]))[0])
-
-    def mean(self, drive: np.ndarray) -> np.ndarray:
-        return drive
-
-    def spread(self, base: Base) -> np.ndarray:
-        drive = self.timeline.spread_blocks(base.by_block)
-        return drive if base.of_terms is None else self.combine(drive, base.of_terms)
-
-    def predicted(self, base: Base, kernels: np.ndarray, belief: Belief) -> np.ndarray:
-        """The drive whose mean is that over these amplitudes."""
-        return self.driven(base, kernels, belief)
+    rate_label: ClassVar[str]
+    change_label: ClassVar[str]
 
     @abstractmethod
-    def lift(self, linear: np.ndarray) -> np.ndarray:
-        """From the scale on which effects add to that of the drive."""
+    def activity(self, times: np.ndarray, values: np.ndarray | None) -> Activity:
+        """From a unit's observed spikes or samples. Raises `Unfitted` if they are too few."""
 
     @abstractmethod
-    def first_level(self) -> float: ...
+    def mean(self, linear: Any) -> Any:
+        """The rate in Hz, or the trace."""
 
     @abstractmethod
-    def driven(self, base: Base, kernels: np.ndarray, belief: Belief) -> np.ndarray:
-        """The drive once events with these amplitudes act on `base`."""
+    def linear(self, mean: Any) -> Any:
+        """The inverse of `mean`."""
 
     @abstractmethod
-    def by_block(self, response: np.ndarray | None) -> Self | None:
-        """With a segment for each block, if that says all of a baseline beside this part of the drive."""
+    def safe(self, rise: Any) -> Any:
+        """How far to go, where Newton's method proposes this rise of the linear predictor."""
 
     @abstractmethod
-    def variance(self, drive: np.ndarray) -> float:
-        """Of the grand total, at a dispersion of one."""
+    def misfit_after(self, shift: float, residuals: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """How the negative log likelihood of some stretches changes when their linear predictor shifts."""
 
     @abstractmethod
-    def moments(self, drive: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each segment's residual and weight."""
+    def gain(self, nats: float, count: float) -> float:
+        """A gain in log likelihood over so many spikes or samples: in bits per spike, or as a share of the variance."""
 
-    @abstractmethod
-    def sweep(
-        self, base: Base, kernels: np.ndarray, prior: np.ndarray, belief: Belief, sharpness: np.ndarray
-    ) -> Sweep: ...
-
-    @abstractmethod
-    def with_learned_dispersion(self, drive: np.ndarray, seconds: float) -> Self: ...
-
-    @abstractmethod
-    def summarise(self, sweep: Sweep, kernels: np.ndarray, prior: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
-        """(events, 4): each amplitude's mean, its interval, and the probability that the event was answered."""
-
-    @abstractmethod
-    def misfit(self, drive: np.ndarray, segments: np.ndarray) -> float:
-        """Of a drive on these segments, up to a constant: nats for spikes, squared error for a trace."""
-
-    @abstractmethod
-    def gain_units(self) -> np.ndarray:
-        """By block, what a fall in misfit is divided by, to give bits per spike or the share of variance explained."""
-
-    @abstractmethod
-    def _residuals_before(self, means: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        """Their running sum at these moments of the timeline's clock."""
-
-    def _thresholds(self, means: np.ndarray) -> np.ndarray:
-        """An event counts as answered above a third of its kernel's mean amplitude."""
-        kernel_of = self.timeline.kernel_of
-        return np.maximum(np.bincount(kernel_of, means) / np.bincount(kernel_of), 1e-9)[kernel_of] / 3
+    def deviance(self, linear: np.ndarray, information: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+        """Against each of some values being zero, from their quadratic log likelihoods about the `fitted` values."""
+        return linear**2 / information
 
 
-class Spikes(Noise):
-    """Poisson; or, given a `slot` that holds at most one spike, binomial with odds of drive * slot."""
+class Poisson(Likelihood):
+    link, of_spikes, least_dispersion = regression.LOG, True, 1.0
+    rate_label, change_label = "Rate (Hz)", "Change in log rate"
 
-    combine, least_dispersion = np.multiply, 1.0
+    def activity(self, times: np.ndarray, values: np.ndarray | None) -> Activity:
+        if len(times) < FEWEST:
+            raise Unfitted("too few spikes" if len(times) else "silent")
+        return Activity(times)
 
-    def __init__(self, timeline: Timeline, times: np.ndarray, slot: float = 0.0) -> None:
-        super().__init__(timeline, times, timeline.count(times), timeline.exposure)
-        self.slot, self._on_clock = slot, timeline.on_clock(times)
+    def mean(self, linear: Any) -> Any:
+        return np.exp(np.minimum(linear, HIGHEST_LOG_GAIN))
 
-    @cached_property
-    def _counts(self) -> Sums:
-        return Sums(self.timeline, self.totals)
+    def linear(self, mean: Any) -> Any:
+        return np.log(mean)
 
-    @cached_property
-    def _cell_counts(self) -> np.ndarray:
-        """Only a sweep needs these, and a search has far too many cells for them."""
-        return padded(self._counts.by_cell)
+    def safe(self, rise: Any) -> Any:
+        """Newton's method overshoots an exponential. For a lone count, this is the exact way."""
+        return np.where(rise > 0, np.log1p(np.maximum(rise, 0)), rise)
 
-    @property
-    def block_counts(self) -> np.ndarray:
-        return self._counts.by_block
+    def misfit_after(self, shift: float, residuals: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return weights * (np.expm1(shift) - shift) - shift * residuals
 
-    def lift(self, linear: np.ndarray) -> np.ndarray:
-        return np.exp(linear)
+    def gain(self, nats: float, count: float) -> float:
+        return nats / count / np.log(2)
 
-    def mean(self, drive: np.ndarray) -> np.ndarray:
-        return drive / (1 + drive * self.slot) if self.slot else drive
-
-    def first_level(self) -> float:
-        return np.log(self.totals.sum() / self.exposure.sum())
-
-    def driven(self, base: Base, kernels: np.ndarray, belief: Belief) -> np.ndarray:
-        return self._rates(base, _tables(kernels)[1], belief)[0]
-
-    def predicted(self, base: Base, kernels: np.ndarray, belief: Belief) -> np.ndarray:
-        return self._rates(base, _tables(kernels)[1], belief, float(base.by_block.mean()) * self.slot)[0]
-
-    def by_block(self, response: np.ndarray | None) -> Self | None:
-        if self.slot:
-            return None
-        exposure = self.timeline.sum_blocks(self.exposure, response)
-        return self.changed(timeline=self.timeline.of_blocks, totals=self.block_counts, exposure=exposure)
-
-    def variance(self, drive: np.ndarray) -> float:
-        return self.exposure @ (drive / (1 + drive * self.slot) ** 2 if self.slot else drive)
-
-    def moments(self, drive: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        expected = self.exposure * self.mean(drive) * (1 / self.dispersion)
-        weights = expected / (1 + drive * self.slot) if self.slot else expected
-        return self.totals * (1 / self.dispersion) - expected, weights
-
-    def sweep(self, base: Base, kernels: np.ndarray, prior: np.ndarray, belief: Belief, sharpness: np.ndarray) -> Sweep:
-        timeline, (boost, by_point) = self.timeline, _tables(kernels)
-        rates, gain = self._rates(base, by_point, belief)
-        # The binomial's log(1 + odds) lies under its tangent, which leaves a Poisson with less exposure.
-        free = 1 / (1 + rates * self.slot) if self.slot else None
-        posterior, cavity, slope, running = sweeps.sweep_spikes(
-            timeline.cuts, timeline.kernel_of, timeline.longest, self._cell_counts,
-            self.exposure if free is None else self.exposure * free, 1 / self.dispersion, padded(kernels), boost,
-            by_point, prior, sharpness, gain, rates,
-        )  # fmt: skip
-        belief, slope, expected = Belief.of(posterior), slope.reshape(len(prior), -1), Sums(timeline, rates, running)
-        counts, due = self._counts, expected.by_value(slope, len(kernels))
-        weights = expected if free is None else Sums(timeline, rates * free)
-        return Sweep(
-            belief,
-            cavity,
-            slope,
-            score=counts.by_value(belief.means, len(kernels)) / self.dispersion - due,
-            shared=due if free is None else weights.by_value(slope, len(kernels)),
-            residuals=lambda: self.totals / self.dispersion - rates,
-            block_residuals=counts.by_block / self.dispersion - expected.by_block,
-            weights=weights,
-        )
-
-    def _rates(
-        self, base: Base, by_point: np.ndarray, belief: Belief, odds: float = 0.0
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """With each cell's gain."""
-        gain = mean_gains(belief.probabilities, by_point, self.timeline.kernel_of, odds)
-        rates = loops.apply_gains(self.timeline.cuts, gain, self.timeline.block_cuts, base.by_block)
-        return rates if base.of_terms is None else rates * base.of_terms, gain
-
-    def with_learned_dispersion(self, drive: np.ndarray, seconds: float) -> Self:
-        """So that a burst does not count as many witnesses."""
-        return self.changed(dispersion=max(self.least_dispersion, self.dispersion_at(drive, seconds)))
-
-    def summarise(self, sweep: Sweep, kernels: np.ndarray, prior: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
-        posterior = prior * sweep.cavity.astype(float)
-        posterior /= posterior.sum(axis=1, keepdims=True)
-        means = posterior @ GRID
-        ends = [amplitudes.quantile(posterior, level) for level in LEVELS]
-        return np.column_stack([means, *ends, amplitudes.share_above(posterior, self._thresholds(means))])
-
-    def misfit(self, drive: np.ndarray, segments: np.ndarray) -> float:
-        due = np.log1p(drive * self.slot) / self.slot if self.slot else drive
-        return float(self.exposure[segments] @ due - self.totals[segments] @ np.log(drive))
-
-    def gain_units(self) -> np.ndarray:
-        return self.block_counts * np.log(2)
-
-    def _residuals_before(self, means: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        due = np.interp(ends, self.timeline.clock, loops.running_sum(self.exposure * means))
-        return _sums_before(ends, self._on_clock) - due
+    def deviance(self, linear: np.ndarray, information: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+        """Poisson's, since a quadratic overrates a few spikes where hardly any were due."""
+        seen = np.maximum(linear + information * (1 - fitted), 0)
+        return 2 * special.kl_div(seen, information * np.exp(-fitted.clip(-20, 20)))
 
 
-def _sums_before(ends: np.ndarray, moments: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
-    """The values' sum, or else the count of the moments, before each of the evenly spaced `ends`."""
-    return np.cumsum(np.bincount((moments / ends[1]).astype(int).clip(max=len(ends) - 2) + 1, values, len(ends)))
+class Binomial(Poisson):
+    link, change_label = regression.LOGIT, "Change in log odds"
+
+    def activity(self, times: np.ndarray, values: np.ndarray | None) -> Activity:
+        """Only the first spike in each slot."""
+        return super().activity(times[np.diff(ticks(times) // ticks(self.slot), prepend=-(2**62)) > 0], None)
+
+    def mean(self, linear: Any) -> Any:
+        return special.expit(linear + np.log(self.slot)) / self.slot
+
+    def linear(self, mean: Any) -> Any:
+        return special.logit(np.minimum(mean * self.slot, 1 - 1e-6)) - np.log(self.slot)
 
 
-def boosts(kernels: np.ndarray) -> np.ndarray:
-    """(kernels, lags, grid) factors on the rate."""
-    return np.exp(np.clip(kernels[..., None] * GRID, -HIGHEST_LOG_GAIN / 2, HIGHEST_LOG_GAIN)).astype(np.float32)
+class Gaussian(Likelihood):
+    link, of_spikes, least_dispersion = regression.IDENTITY, False, 1e-6
+    rate_label, change_label = "Trace", "Change in trace"
 
+    def activity(self, times: np.ndarray, values: np.ndarray | None) -> Activity:
+        assert values is not None
+        if len(values) < FEWEST or not np.ptp(values):
+            raise Unfitted("too few samples" if len(values) < FEWEST else "flat")
+        centre, scale = float(values.mean()), float(values.std())
+        return Activity(times, (values - centre) / scale, centre, scale)
 
-def mean_gains(probabilities: np.ndarray, by_point: np.ndarray, kernel_of: np.ndarray, odds: float) -> np.ndarray:
-    """(events, lags) from (kernels, grid, lags) factors.
-
-    Given a slot's usual `odds` of a spike, its probability is averaged: a rare huge amplitude can only fill the slot.
-    """
-    if not odds:
-        return amplitudes.each_by_its_kernel(probabilities, by_point, kernel_of)
-    empty = 1 / (1 + odds * by_point)
-    return mean_gains(probabilities, by_point * empty, kernel_of, 0) / mean_gains(probabilities, empty, kernel_of, 0)
-
-
-def _tables(kernels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The boosts with their lags padded, and the same as (kernels, grid, lags)."""
-    boost = aligned(boosts(padded(kernels)))
-    return boost, aligned(boost.transpose(0, 2, 1))
-
-
-class Trace(Noise):
-    """Samples with normal noise, in units of their standard deviation so that every prior suits any trace."""
-
-    combine, least_dispersion = np.add, 1e-6
-
-    def __init__(self, timeline: Timeline, times: np.ndarray, values: np.ndarray) -> None:
-        self.scale = values.std()
-        self.values, self.segments = values / self.scale, timeline.segments_of(times)
-        super().__init__(timeline, times, timeline.count(times, self.values), timeline.count(times))
-
-    def lift(self, linear: np.ndarray) -> np.ndarray:
+    def mean(self, linear: Any) -> Any:
         return linear
 
-    def first_level(self) -> float:
-        return self.totals.sum() / self.exposure.sum()
+    def linear(self, mean: Any) -> Any:
+        return mean
 
-    def driven(self, base: Base, kernels: np.ndarray, belief: Belief) -> np.ndarray:
-        return self.spread(base) + self.timeline.spread_cells(belief.means[:, None] * kernels[self.timeline.kernel_of])
+    def safe(self, rise: Any) -> Any:
+        return rise
 
-    def by_block(self, response: np.ndarray | None) -> Self:
-        totals, exposure = (self.timeline.sum_blocks(part) for part in (self.totals, self.exposure))
-        explained = 0 if response is None else self.timeline.sum_blocks(self.exposure, response)
-        return self.changed(timeline=self.timeline.of_blocks, totals=totals - explained, exposure=exposure)
+    def misfit_after(self, shift: float, residuals: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return weights * shift**2 / 2 - shift * residuals
 
-    def variance(self, drive: np.ndarray) -> float:
-        return self.exposure.sum()
-
-    def moments(self, drive: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return (self.totals - self.exposure * drive) / self.dispersion, self.exposure / self.dispersion
-
-    def sweep(self, base: Base, kernels: np.ndarray, prior: np.ndarray, belief: Belief, sharpness: np.ndarray) -> Sweep:
-        timeline, means = self.timeline, belief.means.copy()
-        residuals, by_segment = self.moments(self.driven(base, kernels, belief))
-        weights, own = Sums(timeline, by_segment), kernels[timeline.kernel_of]
-        curvatures = _curvatures(weights, own)
-        posterior, variances = sweeps.sweep_trace(
-            timeline.cuts, timeline.kernel_of, timeline.longest, kernels, prior, by_segment, curvatures, residuals,
-            means, TRACE_PASSES,
-        )  # fmt: skip
-        left = Sums(timeline, residuals)
-        score = left.by_value(means, len(kernels))
-        score -= weights.by_value(variances, len(kernels)) * kernels.ravel()
-        cavity = self._mixture(own, means, left, sharpness * curvatures)[0].clip(min=1e-20).astype(np.float32)
-        slope, shared = timeline.in_each_cell(means), weights.by_value(means, len(kernels))
-        return Sweep(
-            Belief(posterior, means),
-            cavity,
-            slope,
-            score,
-            shared,
-            lambda: residuals,
-            timeline.sum_blocks(residuals),
-            weights,
-        )
-
-    def with_learned_dispersion(self, drive: np.ndarray, seconds: float) -> Self:
-        """The samples' variance, or more where neighbouring samples share their noise."""
-        white = np.mean((self.values - drive[self.segments]) ** 2)
-        return self.changed(dispersion=max(self.least_dispersion, white, self.dispersion_at(drive, seconds)))
-
-    def summarise(self, sweep: Sweep, kernels: np.ndarray, prior: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
-        own = kernels[self.timeline.kernel_of]
-        left, curvatures = Sums(self.timeline, sweep.residuals()), sharpness * _curvatures(sweep.weights, own)
-        weights, centres, spreads = self._mixture(own, sweep.belief.means, left, curvatures)
-        weights *= prior
-        weights /= weights.sum(axis=1, keepdims=True)
-
-        def below(amplitude: np.ndarray) -> np.ndarray:
-            return (weights * ndtr((amplitude[:, None] - centres) / (spreads + 1e-12))).sum(axis=1)
-
-        means, ends = (weights * centres).sum(axis=1).clip(min=0), []
-        for level in LEVELS:
-            end, step = np.zeros(len(means)), 2 * GRID[-1]
-            while (step := step / 2) > 1e-4:
-                end += step * (below(end + step) < level)
-            ends.append(end)
-        return np.column_stack([means, *ends, 1 - below(self._thresholds(means))])
-
-    def misfit(self, drive: np.ndarray, segments: np.ndarray) -> float:
-        return float((self.exposure[segments] * drive - 2 * self.totals[segments]) @ drive)
-
-    def gain_units(self) -> np.ndarray:
-        return self.timeline.sum_blocks(self.exposure)
-
-    def _mixture(
-        self, own: np.ndarray, means: np.ndarray, residuals: Sums, curvatures: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """In the cavity, each grid point's likelihood, and the centre and spread that its normal takes on."""
-        curvature = curvatures[:, None]
-        linear = (residuals.by_cell * own).sum(axis=1, keepdims=True) + curvature * means[:, None]
-        log_likelihood, centres, shrink = sweeps.normal_point.py_func(GRID, SPREADS, linear, curvature)  # type: ignore[attr-defined]
-        likelihood = np.exp(log_likelihood - log_likelihood.max(axis=1, keepdims=True)) * np.sqrt(shrink)
-        return likelihood, centres, SPREADS * np.sqrt(shrink)
-
-    def _residuals_before(self, means: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        return _sums_before(ends, self.timeline.on_clock(self.times), self.values - means[self.segments])
+    def gain(self, nats: float, count: float) -> float:
+        return 2 * nats / count
 
 
-def _curvatures(weights: Sums, own: np.ndarray) -> np.ndarray:
-    """Of the log likelihood in each amplitude, from each event's own kernel."""
-    return (weights.by_cell * own**2).sum(axis=1)
+def likelihood_of(settings: SpikeSettings) -> Likelihood:
+    if settings.noise == "binomial":
+        return Binomial(settings.slot)
+    return Poisson() if settings.noise == "poisson" else Gaussian()

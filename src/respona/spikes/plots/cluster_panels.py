@@ -6,36 +6,42 @@ import numpy as np
 
 from respona.errors import UserError
 from respona.page.panels import BLACK, PALETTE, Mark, Panel, as_one_line, evenly
+from respona.spikes.results.findings import Findings
 from respona.spikes.results.tables import phase_middles
-from respona.spikes.results.units import Units
-from respona.spikes.stats import clusters as population
+from respona.spikes.results.verdicts import common_kernels, kernel_profiles
+from respona.spikes.stats.clusters import similarity
 
 LINES, POINTS = 60, 6000  # of each cluster
 NAMED, COMPARED = 25, 250  # the most units, or kernels, whose names fit along an axis; and the most in a matrix
 
 
-def kernel_clusters(result: Units) -> list[Panel]:
-    if not np.isfinite(result.clusters).any():
+def kernel_clusters(result: Findings) -> list[Panel]:
+    if not (clustered := [(part, unit) for part, unit in result.all_units if unit.cluster]):
         raise UserError("No unit is known to be responsive, so there are no clusters to plot.")
-    changes, names = result.changes[..., 0].reshape(len(result.clusters), -1), result.kernel_names
+    names, units = common_kernels(result.records), [unit for _, unit in clustered]
+    changes = kernel_profiles(units, names).reshape(len(units), -1)
     profiles = changes / np.maximum(np.linalg.norm(changes, axis=1, keepdims=True), 1e-300)
-    places, frame = result.lags, Panel("", "Time from event (s)", "Kernel, of unit norm", [_level(0)])
+    places = clustered[0][0].lagged[units[0].responses[names[0]].term].lags
+    frame = Panel("", "Time from event (s)", "Kernel, of unit norm", [_level(0)])
     if len(names) > 1:
-        places = (np.arange(profiles.shape[1]) + 0.5) / len(result.lags)
+        places = (np.arange(profiles.shape[1]) + 0.5) / profiles.shape[1] * len(names)
         ticks = [(at + 0.5, name[:10]) for at, name in enumerate(names)] if len(names) <= NAMED else None
         marks = [_level(0), Mark("upright", np.arange(1, len(names)), colour=BLACK, size=0.3)]
         frame = replace(frame, x_label="Each kernel in turn", x_ticks=ticks, marks=marks)
-    return _panels(result, result.clusters, places, profiles, profiles, frame)
+    return _panels(
+        [unit.name for unit in units], np.array([unit.cluster for unit in units]), places, profiles, profiles, frame
+    )
 
 
-def phase_clusters(result: Units) -> list[Panel]:
-    if not np.isfinite(result.phase_clusters).any():
+def phase_clusters(result: Findings) -> list[Panel]:
+    if not (tuned := {unit.name: unit.phase for _, unit in result.all_units if unit.phase and unit.phase.cluster}):
         raise UserError("No unit has a preferred phase to plot. It takes a fit with --phase, and a unit that is tuned.")
-    ticks, histograms = [(at, str(at)) for at in range(0, 361, 90)], result.phase_histograms
+    ticks, histograms = [(at, str(at)) for at in range(0, 361, 90)], np.array([own.histogram for own in tuned.values()])
     frame = Panel(
         "", "Breathing phase at the event (degrees)", "Relative amplitude", [_level(1)], (0, 360), x_ticks=ticks
     )
-    return _panels(result, result.phase_clusters, np.degrees(phase_middles(result)), histograms, histograms - 1, frame)
+    clusters, places = np.array([own.cluster for own in tuned.values()]), np.degrees(phase_middles(histograms.shape[1]))
+    return _panels(list(tuned), clusters, places, histograms, histograms - 1, frame)
 
 
 def _level(height: float) -> Mark:
@@ -43,9 +49,9 @@ def _level(height: float) -> Mark:
 
 
 def _panels(
-    result: Units, clusters: np.ndarray, places: np.ndarray, profiles: np.ndarray, compared: np.ndarray, frame: Panel
+    names: list[str], clusters: np.ndarray, places: np.ndarray, profiles: np.ndarray, compared: np.ndarray, frame: Panel
 ) -> list[Panel]:
-    order, panels = np.argsort(clusters, kind="stable")[: np.isfinite(clusters).sum()], []
+    order, panels = np.argsort(clusters, kind="stable"), []
     low, high = profiles[order].min(), profiles[order].max()
     for cluster in range(1, int(np.nanmax(clusters)) + 1):
         members, colour = profiles[clusters == cluster], PALETTE[(cluster - 1) % len(PALETTE)]
@@ -56,10 +62,10 @@ def _panels(
         ]
         title, margin = f"Cluster {cluster}: n = {len(members):,}", 0.05 * (high - low) + 1e-9
         panels.append(replace(frame, title=title, marks=[*frame.marks, *marks], y_range=(low - margin, high + margin)))
-    shown, names = order[evenly(len(order), COMPARED)], result.unit_names
+    shown = order[evenly(len(order), COMPARED)]
     edges, whole = np.flatnonzero(np.diff(clusters[shown])) + 1, (0, len(shown))
     marks = [
-        Mark("shades", whole, whole, name="Cosine", values=population.similarity(compared[shown]), scale="signed"),
+        Mark("shades", whole, whole, name="Cosine", values=similarity(compared[shown]), scale="signed"),
         Mark("level", y=edges, colour=BLACK),
         Mark("upright", edges, colour=BLACK),
     ]

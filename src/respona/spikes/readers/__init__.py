@@ -65,7 +65,7 @@ def read_recording(
     events = read_as("events", files.events or (files.spikes if named_here else None), sorting)
     trials = read_as("trials", files.trials)
     phase = read_as("phase", files.phase)
-    wanted = None
+    wanted = settings.signal_names or None
     signals = _joined([read_as("signals", path, sorting, wanted) for path in files.signals], request, wanted)
     units = read_as("units", files.units)
     with about(*files.paths):
@@ -139,6 +139,11 @@ def read_signals(
     found = [_read("signals", path, request, None, keys) for path in paths]
     with about(*paths):
         return _joined(found, request, keys)
+
+
+def read_trials(path: Path, reading: ReadSettings | None = None) -> pd.DataFrame:
+    """Without spikes: a table with `start` and `stop`."""
+    return _read("trials", path, Request.of(None, reading))
 
 
 def read_phase(path: Path, settings: SpikeSettings, reading: ReadSettings | None = None) -> Any:

@@ -247,6 +247,8 @@ def _read_phase(path: Path, request: Request) -> pd.DataFrame:
         if not is_sampled(np.sort(rows["time"]) / per_second):
             return rows.assign(time=rows["time"] / per_second)
     samples = read_samples(table)
+    if request.settings.phase_rate is None and samples.shape[1] == 1 and samples.iloc[:, 0].is_monotonic_increasing:
+        return pd.DataFrame({"time": samples.iloc[:, 0] / per_second})  # no trace only ever rises
     if (time := time_name(samples, Request.of())) is None:
         return samples
     return samples.drop(columns=time).assign(time=samples[time] / per_second)

@@ -1,62 +1,50 @@
-"""A spike result in a run folder, whose arrays have a place for each recording, or part of one."""
+"""A spike result in a run folder."""
 
-import json
-from dataclasses import asdict, fields
-from typing import Any
+from dataclasses import is_dataclass, replace
 
-import numpy as np
-
-from respona.io.storage import Stored, prefixed, under
-from respona.spikes.design.covariates import Covariate
-from respona.spikes.results.pooled import AnyResult, joined, with_recording
-from respona.spikes.results.result import TABLES, SpikeResult
-from respona.spikes.results.tables import amplitudes_in_pieces
+from respona.io import records as stored_records
+from respona.io.csv_output import Table
+from respona.io.storage import Stored
+from respona.spikes.data.signals import Signal
+from respona.spikes.design.inputs import EventList
+from respona.spikes.design.terms import TERMS
+from respona.spikes.results import migration, records, tables
+from respona.spikes.results.findings import Findings
+from respona.spikes.results.records import Part
 from respona.spikes.settings import SpikeSettings
 
-_FIELDS = ("recording", "unit_names", "statuses", "kernel_names", "dropped", "notes")
-_ARRAYS = [field.name for field in fields(SpikeResult) if field.type is np.ndarray]
-_MODEL, _DATA = _ARRAYS[: _ARRAYS.index("blocks")], _ARRAYS[_ARRAYS.index("blocks") :]
+_CLASSES = [
+    *(kind for kind in vars(records).values() if isinstance(kind, type) and is_dataclass(kind)),
+    *TERMS,
+    EventList,
+    Signal,
+]
 
 
-def to_stored(result: AnyResult) -> Stored:
-    settings, parts = result.settings, result.parts
+def to_stored(result: Findings) -> Stored:
+    settings, parts = result.settings, result.records
     manifest = {
         "family": "spikes",
-        "settings": settings.model_dump(),
+        "settings": settings.model_dump(exclude={"n_jobs"}),
         "seed": settings.seed,
         "scores": result.scores,
         "dropped": result.dropped,
         "notes": result.notes,
         "recordings": [
-            {name: getattr(part, name) for name in _FIELDS} | {"covariates": [*map(asdict, part.covariates)]}
-            for part in parts
+            {"recording": part.recording, "unit_names": [unit.name for unit in part.units]} for part in parts
         ],
     }
-    model, data = dict[str, np.ndarray](), dict[str, np.ndarray]()
-    for index, part in enumerate(parts):
-        columns = {"event_columns": np.frombuffer(json.dumps(part.event_columns).encode(), np.uint8)}
-        model |= prefixed(f"recordings.{index}.", {name: getattr(part, name) for name in _MODEL})
-        data |= prefixed(f"recordings.{index}.", {name: getattr(part, name) for name in _DATA} | columns)
-    optional = {
-        "effects": any(part.covariates for part in parts),
-        "history": settings.history,
-        "phases": len(parts[0].cycles),
-    }
-    tables = {name: getattr(result, name) for name in TABLES if name != "amplitudes" and optional.get(name, True)}
-    tables["amplitudes"] = (with_recording(piece, part) for part in parts for piece in amplitudes_in_pieces(part))
-    return Stored(manifest, model, data, {f"{name}.csv": table for name, table in tables.items()})
+    written: dict[str, Table] = {"amplitudes.csv": tables.amplitudes_in_pieces(parts, settings)}
+    for name, table_of in tables.TABLES.items():
+        if name != "amplitudes" and (len(table := table_of(parts, settings)) or name in tables.ALWAYS):
+            written[f"{name}.csv"] = table
+    model = stored_records.to_arrays([replace(part, recorded=None) for part in parts])  # type: ignore[arg-type]
+    return Stored(manifest, model, stored_records.to_arrays([part.recorded for part in parts]), written)
 
 
-def from_stored(stored: Stored) -> AnyResult:
-    manifest, parts = stored.manifest, []
-    for index, recording in enumerate(manifest["recordings"]):
-        given: dict[str, Any] = recording | under(f"recordings.{index}.", stored.model | stored.data)
-        if manifest["format"] == 1:  # it had no tests, clusters or covariates, and these stay empty
-            given |= {"covariates": [], "held_out_gains": given.pop("bits_per_spike")}
-        if manifest["format"] < 3:  # it had one recording, and did not keep the events table
-            given |= {"dropped": manifest["dropped"], "notes": manifest.get("notes", [])}
-        else:
-            given["event_columns"] = json.loads(given["event_columns"].tobytes())
-        given["covariates"] = [Covariate(**covariate) for covariate in given["covariates"]]
-        parts.append(SpikeResult.of(settings=SpikeSettings.parse(manifest["settings"]), **given))
-    return joined(parts)
+def records_of(stored: Stored) -> tuple[SpikeSettings, list[Part]]:
+    settings = SpikeSettings.parse(stored.manifest["settings"])
+    if stored.manifest["format"] < 4:
+        return settings, migration.parts_of(stored, settings)
+    parts, recorded = (stored_records.from_arrays(arrays, _CLASSES) for arrays in (stored.model, stored.data))
+    return settings, [replace(part, recorded=own) for part, own in zip(parts, recorded, strict=True)]

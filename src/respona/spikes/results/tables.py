@@ -1,153 +1,277 @@
-"""A spike result as the tables that users read. Only `units` has rows for units that were not fitted."""
+"""The records as the tables that users read. Only `units` has rows for units that were not fitted."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
+from respona.io.cells import MISSING
 from respona.io.tables import ROWS_AT_ONCE
-from respona.spikes.design import terms
-from respona.spikes.stats import clusters as population
-from respona.spikes.stats.features import features
-from respona.spikes.stats.uncertainty import Z_95
+from respona.spikes.design.terms import Breath
+from respona.spikes.fitting.history import bin_edges
+from respona.spikes.results.records import Part, UnitResult
+from respona.spikes.settings import SpikeSettings
+from respona.spikes.stats.features import Features
+from respona.status import OK
 
-if TYPE_CHECKING:
-    from respona.spikes.results.result import SpikeResult
-    from respona.spikes.results.units import Units
+_PLAIN_NUMBER = r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][+-]?\d+)?"
+Rows = dict[str, Any]  # columns of one length. A plain value fills its column.
+Table = Callable[[Sequence[Part], SpikeSettings], pd.DataFrame]
 
 
-def units(result: "SpikeResult") -> pd.DataFrame:
-    untested = np.isin(np.arange(len(result.statuses)), result.fitted) & np.isnan(result.p_values)
-    table = {
-        "unit": result.unit_names,
-        "status": result.statuses,
-        "spikes" if result.of_spikes else "samples": result.spike_counts,
-        "baseline_hz": np.where(result.of_spikes, result.baselines, np.nan),
-        "bits_per_spike": result.bits_per_spike,
-        "p_value": result.p_values,
-        "responsive": _flags(result.responsive, untested),
-        "ks_p": result.ks_p,
-        "cluster": pd.array(result.clusters, "Int64"),
-        "preferred_phase": np.where(result.phase_tuned, result.preferred_phases, np.nan),
+def units(parts: Sequence[Part], settings: SpikeSettings) -> pd.DataFrame:
+    rows = []
+    for part in parts:
+        for index, unit in enumerate(part.units):
+            row = _unit_row(part, unit, settings) | ({"recording": part.recording} if part.recording else {})
+            given = part.session | {name: values[index] for name, values in part.unit_columns.items()}
+            rows.append(row | {_free_name(name, row, "unit"): value for name, value in given.items()})
+    table = pd.DataFrame(rows)
+    table = table.astype({name: "Int64" for name in ("cluster", "phase_cluster") if name in table})
+    return _flagged(table, "responsive", untested=(table["status"] == OK) & table["p_value"].isna())
+
+
+def _unit_row(part: Part, unit: UnitResult, settings: SpikeSettings) -> Rows:
+    of_spikes, goodness, phase = settings.noise != "gaussian", unit.goodness, unit.phase
+    row = {
+        "unit": unit.name,
+        "status": unit.status,
+        "spikes" if of_spikes else "samples": unit.count,
+        "baseline_hz": unit.baseline if of_spikes else np.nan,
+        "bits_per_spike": unit.gain if of_spikes else np.nan,
+        "p_value": unit.p_value,
+        "responsive": unit.responsive,
+        "ks_p": goodness.p_value if goodness else np.nan,
+        "cluster": unit.cluster,
+        "preferred_phase": phase.preferred if phase and phase.tuned else np.nan,
     }
-    if not result.of_spikes:
-        table |= {"baseline": result.baselines, "variance_explained": result.held_out_gains}
-    if len(result.cycles) and len(result.fitted):
-        cosine, sine = result.term_values[:, :2, 0].T
-        table |= {
-            "phase_p": result.phase_p,
-            "phase_cluster": pd.array(result.phase_clusters, "Int64"),
+    if not of_spikes:
+        row |= {"baseline": unit.baseline, "variance_explained": unit.gain}
+    for breath in (term for term in part.terms if isinstance(term, Breath) and part.fitted):
+        values = unit.coefficients.get(breath.key, np.full(breath.size, np.nan))
+        cosine, sine = 2 * values @ breath.harmonics[:, :2] / breath.size
+        row |= {
+            "phase_p": phase.p_value if phase else np.nan,
+            "phase_cluster": phase.cluster if phase else None,
             "breathing_depth": np.hypot(cosine, sine),
             "breathing_phase": np.arctan2(sine, cosine) % (2 * np.pi),
         }
-    if result.settings.method == "unrolled":
-        table["penalty"] = result.penalties
-    return pd.DataFrame(table)
-
-
-def kernels(result: "SpikeResult") -> pd.DataFrame:
-    names = _text(result.kernel_names)
-    columns = {"kernel": names.repeat(len(result.lags)), "lag": np.tile(result.lags, len(names))}
-    return _by_unit(result, columns, _intervals("value", result.kernel_values))
-
-
-def responses(result: "SpikeResult") -> pd.DataFrame:
-    """A kernel's timing is given only where it is not zero."""
-    p = result.kernel_p
-    responsive = result.discovered("kernel_p", p) & result.responsive[:, None]
-    timing = np.full((*p.shape, 4), np.nan)
-    for place in zip(*np.nonzero(responsive), strict=True):
-        timing[place] = features(result.lags, result.changes[place][:, 0], result.settings.bin)
-    values = {"p_value": p, "responsive": responsive, "distinct": result.distinct != 0}
-    values |= dict(zip(("latency", "peak_lag", "peak", "duration"), np.moveaxis(timing, -1, 0), strict=True))
-    table = _by_unit(result, {"kernel": _text(result.kernel_names)}, values)
-    return table.assign(**{name: _flags(table[name], table["p_value"].isna()) for name in ("responsive", "distinct")})
-
-
-def amplitudes(result: "SpikeResult", chosen: np.ndarray | None = None) -> pd.DataFrame:
-    values = _intervals("amplitude", result.amplitude_values) | {"p_response": result.p_response}
-    if not result.events_were_found:
-        names = _text(result.kernel_names)[result.event_kernels]
-        columns = {"kernel": names, "event": result.event_rows, "time": result.event_times}
-        return _by_unit(result, columns, values, chosen)
-    longest = result.found_times.shape[1]
-    columns = {"kernel": _text(result.kernel_names).repeat(longest), "event": np.full(longest, np.nan)}
-    table = _by_unit(result, columns, {"time": result.found_times} | values, chosen)
-    return table.dropna(subset="time", ignore_index=True)
-
-
-def amplitudes_in_pieces(result: "SpikeResult") -> Iterator[pd.DataFrame]:
-    """The whole table takes several times the memory of the result."""
-    pieces = np.array_split(result.fitted, result.p_response.size // ROWS_AT_ONCE + 1)
-    return (amplitudes(result, chosen) for chosen in pieces)
-
-
-def effects(result: "SpikeResult") -> pd.DataFrame:
-    chosen = result.covariates if len(result.fitted) else []
-    values = result.effect_values[:, : len(chosen)] / np.array([covariate.scale for covariate in chosen])[:, None]
-    columns = {
-        "kernel": _text([result.kernel_names[covariate.kernel] for covariate in chosen]),
-        "covariate": _text([covariate.name for covariate in chosen]),
+    if settings.method == "unrolled":
+        row["penalty"] = unit.penalty
+    if settings.factors:
+        row["shared_variance"] = unit.shared_variance
+    spans = part.recorded.blocks if unit.present is None else part.recorded.blocks[unit.present]
+    return row | {
+        "ks_distance": goodness.distance if goodness else np.nan,
+        "psth_explained": unit.psth_explained,
+        "observed_start": spans[0, 0] if unit.count else np.nan,
+        "observed_stop": spans[-1, 1] if unit.count else np.nan,
     }
-    p = 2 * special.ndtr(-Z_95 * np.abs(values[..., 0] / (values[..., 2] - values[..., 0])))
-    return _by_unit(result, columns, _intervals("effect", values) | {"p_value": p})
 
 
-def history(result: "SpikeResult") -> pd.DataFrame:
-    edges = terms.history_edges(result.settings.history if len(result.fitted) else 0)
-    values = result.term_values[:, result.term_values.shape[1] - len(edges) + 1 :]
-    return _by_unit(result, {"start": edges[:-1], "stop": edges[1:]}, _intervals("value", values))
+def kernels(parts: Sequence[Part], settings: SpikeSettings) -> pd.DataFrame:
+    def rows(part: Part, unit: UnitResult) -> Iterator[Rows]:
+        for name, own in unit.responses.items():
+            shape = np.where(np.isnan(own.change[:, :1]), np.nan, own.shape)
+            lags = part.lagged[own.term].lags
+            yield (
+                {"kernel": name, "lag": lags} | _intervals("value", shape) | _intervals("change", own.change, "change_")
+            )
+
+    return _stacked(parts, rows, "kernel lag value low high change change_low change_high")
 
 
-def phases(result: "SpikeResult") -> pd.DataFrame:
-    return _by_unit(result, {"phase": phase_middles(result)}, {"amplitude": result.phase_histograms}).dropna()
+def responses(parts: Sequence[Part], settings: SpikeSettings) -> pd.DataFrame:
+    """A kernel's sizes and times are given only where it is not zero."""
+
+    def rows(part: Part, unit: UnitResult) -> Iterator[Rows]:
+        for name, own in unit.responses.items():
+            verdicts = {"kernel": name, "p_value": own.p_value, "responsive": own.responsive, "distinct": own.distinct}
+            features = vars(own.features if own.responsive else Features())
+            yield verdicts | features | {"amplitudes": own.amplitudes or None, "reach": own.reach}
+
+    table = _stacked(parts, rows, f"kernel p_value responsive distinct {' '.join(asdict(Features()))} amplitudes reach")
+    return _flagged(table, "responsive", "distinct", untested=table["p_value"].isna())
 
 
-def phase_middles(result: "Units") -> np.ndarray:
-    parts = result.phase_histograms.shape[1]
-    return (np.arange(parts) + 0.5) * 2 * np.pi / parts
+def amplitudes(parts: Sequence[Part], settings: SpikeSettings) -> pd.DataFrame:
+    return pd.concat(amplitudes_in_pieces(parts, settings), ignore_index=True)
 
 
-def similarity(result: "Units") -> pd.DataFrame:
-    """Cosines between the clustered units' kernels, cluster after cluster."""
-    return _square(result, result.clusters, result.changes[..., 0])
+def amplitudes_in_pieces(parts: Sequence[Part], settings: SpikeSettings) -> Iterator[pd.DataFrame]:
+    """The whole table takes several times the memory of the result. All pieces have the same columns."""
+    is_informed = any(
+        own.informed is not None for part in parts for unit in part.fitted for own in unit.singles.values()
+    )
+    names = ["kernel", "event", "time", "amplitude", "low", "high", "p_response", "added_spikes"]
+    names += ["informed_amplitude"] * is_informed
+    keys = dict.fromkeys(name for part in parts for name in part.recorded.inputs.events.columns)
+    columns = {_free_name(name, ["unit", "recording", *names], "event"): name for name in keys}
+
+    def rows(part: Part, unit: UnitResult) -> Iterator[Rows]:
+        if not unit.singles:
+            return
+        singles, events = list(unit.singles.values()), part.recorded.inputs.events
+        counts = [len(own.p_response) for own in singles]
+
+        def joined(field: str) -> np.ndarray:
+            each = (getattr(own, field) for own in singles)
+            return np.concatenate(
+                [np.full(n, np.nan, np.float32) if own is None else own for own, n in zip(each, counts, strict=True)]
+            )
+
+        table = {
+            "kernel": np.array(list(unit.singles), object).repeat(counts),
+            "time": np.concatenate([part.onsets(own) for own in singles]),
+        }
+        table |= _intervals("amplitude", joined("amplitudes")) | {"p_response": joined("p_response")}
+        table |= {"added_spikes": joined("added_spikes"), "informed_amplitude": joined("informed")}
+        order = np.arange(sum(counts))
+        if not part.events_were_found:
+            indices = np.concatenate([part.recorded.seen[own.event_type] for own in singles])
+            table |= {"event": events.rows[indices]}
+            table |= {name: values[indices] for name, values in theirs.items()}
+            order = np.argsort(table["event"], kind="stable")
+        order = order[np.isfinite(table["amplitude"][order])]
+        yield {name: values[order] for name, values in table.items()}
+
+    for part in parts:
+        given = part.recorded.inputs.events.columns
+        theirs = {name: _typed(given[own]) for name, own in columns.items() if own in given}
+        size = sum(len(own.p_response) for unit in part.fitted for own in unit.singles.values())
+        for chosen in np.array_split(np.arange(len(part.fitted)), size // ROWS_AT_ONCE + 1):
+            yield _stacked([part], rows, [*names, *columns], chosen)
 
 
-def phase_similarity(result: "Units") -> pd.DataFrame:
-    """The same for the phase histograms, about their flat level."""
-    return _square(result, result.phase_clusters, result.phase_histograms - 1)
+def contributions(parts: Sequence[Part], settings: SpikeSettings) -> pd.DataFrame:
+    gain = "bits" if settings.noise != "gaussian" else "variance_explained"
+
+    def rows(part: Part, unit: UnitResult) -> Iterator[Rows]:
+        for name, own in unit.contributions.items():
+            yield {"term": name, gain: own.gain, "p_value": own.p_value, "encodes": own.encodes}
+
+    return _stacked(parts, rows, list(dict.fromkeys(["term", "bits", "p_value", "encodes", gain])))
 
 
-def _square(result: "Units", clusters: np.ndarray, profiles: np.ndarray) -> pd.DataFrame:
-    order = np.argsort(clusters, kind="stable")[: np.isfinite(clusters).sum()]
-    names = pd.Index(_text(result.unit_names)[order], name="unit")
-    return pd.DataFrame(population.similarity(profiles[order]), names, names)
+def tuning(parts: Sequence[Part], settings: SpikeSettings) -> pd.DataFrame:
+    def rows(part: Part, unit: UnitResult) -> Iterator[Rows]:
+        for term in (term for term in part.terms if term.key in unit.curves):
+            rates = unit.curves[term.key]
+            columns = term.labels() | _intervals("rate", rates)
+            yield {"term": term.name} | {name: values[np.isfinite(rates[:, 0])] for name, values in columns.items()}
+
+    return _stacked(parts, rows, "term x y rate low high")
 
 
-def _text(names: list[str]) -> np.ndarray:
-    return np.array(names, dtype=object)
+def contrasts(parts: Sequence[Part], settings: SpikeSettings) -> pd.DataFrame:
+    firsts = {contrast_name(*pair): pair[0] for pair in settings.compared}
+
+    def rows(part: Part, unit: UnitResult) -> Iterator[Rows]:
+        for name, own in unit.contrasts.items():
+            labels = {"contrast": name, "lag": part.kernels[firsts[name]].lags}
+            yield labels | _intervals("difference", own.difference) | {"p_value": own.p_value, "differs": own.differs}
+
+    return _stacked(parts, rows, "contrast lag difference low high p_value differs")
 
 
-def _flags(flags: Any, unknown: Any) -> Any:
-    return pd.arrays.BooleanArray(np.asarray(flags), np.asarray(unknown)) if unknown.any() else flags
+def contrast_name(first: str, second: str) -> str:
+    return f"{first} - {second}"
 
 
-def _intervals(name: str, values: np.ndarray) -> dict[str, np.ndarray]:
-    return dict(zip((name, "low", "high"), np.moveaxis(values, -1, 0), strict=True))
+def effects(parts: Sequence[Part], settings: SpikeSettings) -> pd.DataFrame:
+    def rows(part: Part, unit: UnitResult) -> Iterator[Rows]:
+        for own in unit.effects:
+            rates = {} if own.rates is None else _intervals("rate_effect", own.rates, "rate_")
+            tests = {"p_value": own.p_value, "misfit_p": own.misfit_p}
+            yield {"kernel": own.kernel, "covariate": own.covariate} | _intervals("effect", own.values) | rates | tests
+
+    return _stacked(parts, rows, "kernel covariate effect low high p_value rate_effect rate_low rate_high misfit_p")
 
 
-def _by_unit(
-    result: "SpikeResult",
-    columns: dict[str, np.ndarray],
-    values: dict[str, np.ndarray],
+def history(parts: Sequence[Part], settings: SpikeSettings) -> pd.DataFrame:
+    edges = bin_edges(settings.history)
+
+    def rows(part: Part, unit: UnitResult) -> Iterator[Rows]:
+        if unit.history is not None:
+            yield {"start": edges[:-1], "stop": edges[1:]} | _intervals("value", unit.history)
+
+    return _stacked(parts, rows, "start stop value low high")
+
+
+def phases(parts: Sequence[Part], settings: SpikeSettings) -> pd.DataFrame:
+    def rows(part: Part, unit: UnitResult) -> Iterator[Rows]:
+        if unit.phase is not None:
+            yield {"phase": phase_middles(len(unit.phase.histogram)), "amplitude": unit.phase.histogram}
+
+    return _stacked(parts, rows, "phase amplitude")
+
+
+def phase_middles(count: int) -> np.ndarray:
+    return (np.arange(count) + 0.5) * 2 * np.pi / count
+
+
+# Every run has these. It has the others if they have rows.
+ALWAYS: dict[str, Table] = {"units": units, "kernels": kernels, "responses": responses, "amplitudes": amplitudes}
+TABLES: dict[str, Table] = ALWAYS | {
+    table.__name__: table for table in (contributions, tuning, contrasts, effects, history, phases)
+}
+
+
+def _intervals(name: str, values: np.ndarray, prefix: str = "") -> Rows:
+    return dict(zip((name, f"{prefix}low", f"{prefix}high"), values.T, strict=True))
+
+
+def _typed(values: np.ndarray) -> np.ndarray:
+    """A user's column as numbers, if that is all it holds. A name such as 007 stays text."""
+    if values.dtype != object:
+        return values
+    texts = pd.Series(values).mask(pd.Series(values).isin(MISSING))
+    return pd.to_numeric(texts).to_numpy() if texts.dropna().astype(str).str.fullmatch(_PLAIN_NUMBER).all() else values
+
+
+def _free_name(name: str, taken: Iterable[str], owner: str) -> str:
+    """For a column of the user's, which may have the name of one of ours."""
+    return f"{owner}_{name}" if name in taken else name
+
+
+def _flagged(table: pd.DataFrame, *names: str, untested: pd.Series) -> pd.DataFrame:
+    """With these flags blank where there was no test."""
+    if not untested.any():
+        return table
+    return table.assign(**{name: table[name].astype("boolean").mask(untested) for name in names})
+
+
+def _stacked(
+    parts: Sequence[Part],
+    rows_of: Callable[[Part, UnitResult], Iterable[Rows]],
+    columns: str | list[str],
     chosen: np.ndarray | None = None,
 ) -> pd.DataFrame:
-    """`columns` are the same for every unit, and `values` have an axis for the units. By default of all fitted."""
-    fitted = result.fitted if chosen is None else chosen
-    return pd.DataFrame({
-        "unit": _text(result.unit_names)[fitted].repeat(len(next(iter(columns.values())))),
-        **{name: np.tile(each, len(fitted)) for name, each in columns.items()},
-        **{name: each[fitted].ravel() for name, each in values.items()},
-    })  # fmt: skip
+    """The rows of all fitted units, or of the chosen among them. A column that some rows lack is blank there."""
+    names = [
+        "unit",
+        *(columns.split() if isinstance(columns, str) else columns),
+        *["recording"] * bool(parts[0].recording),
+    ]
+    pieces = [
+        rows | {"unit": unit.name, "recording": part.recording}
+        for part in parts
+        for unit in (part.fitted if chosen is None else np.array(part.fitted, object)[chosen])
+        for rows in rows_of(part, unit)
+    ]
+    counts = [next((len(own) for own in rows.values() if _is_column(own)), 1) for rows in pieces]
+    table = {}
+    for name in names:
+        values = [rows.get(name, np.nan) for rows in pieces]
+        if any(map(_is_column, values)):
+            each = (own if _is_column(own) else np.full(count, own) for own, count in zip(values, counts, strict=True))
+            table[name] = np.concatenate(list(each))
+        else:
+            table[name] = pd.Series(values, dtype=None if values else float).array.repeat(counts)
+    return pd.DataFrame(table, copy=False)
+
+
+def _is_column(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim > 0

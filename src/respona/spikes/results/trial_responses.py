@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from respona.errors import UserError, listed
-from respona.io.tables import MISSING, column_key
-from respona.spikes.results.result import SpikeResult
+from respona.io.tables import MISSING, column_key, label_text
+from respona.spikes.results.records import Part
 
 BLOCKS, WINDOWS_IN_BLOCK = 100, 40  # the most blocks of time, and their least length where the events are many
 CYCLE = ("train",) * 4 + ("validation",) + ("train",) * 4 + ("test",)
@@ -25,34 +25,48 @@ class TrialResponses:
     tiers: np.ndarray
 
 
-def trial_responses(parts: Sequence[SpikeResult], column: str, seed: int) -> TrialResponses:
+def trial_responses(parts: Sequence[Part], column: str, seed: int) -> TrialResponses:
     """`parts` are of one recording. A unit that the events suppress is reversed, so that more is always more firing."""
-    if parts[0].events_were_found or not parts[0].event_columns:
-        raise UserError("The run holds no events table. Fit again with --events that name the image shown.")
-    if (key := column_key(column)) not in (columns := parts[0].event_columns):
+    if not (columns := parts[0].recorded.inputs.events.columns):
+        raise UserError("The run holds no column of the events. Fit again with --events that name the image shown.")
+    if (key := column_key(column)) not in columns:
         raise UserError(f"The events have no column {column!r}. Choose --column from {listed(columns)}.")
-    tables, flipped, components = [], [], parts[0].settings.kernels
+    tables, flipped = [], []
     for part in parts:
-        events = pd.DataFrame({"row": part.event_rows, "time": part.event_times, "label": part.event_columns[key]})
-        shown = (events["label"].notna() & ~events["label"].isin(MISSING)).to_numpy()
-        if len(kinds := np.unique(part.event_kernels[shown] // components)) != 1:
+        events = part.recorded.inputs.events
+        labels = pd.Series(events.columns[key]).map(label_text, na_action="ignore")
+        shown = (labels.notna() & ~labels.isin(MISSING)).to_numpy()
+        if len(types := [name for name, seen in part.recorded.seen.items() if shown[seen].any()]) != 1:
             raise UserError(
-                f"The events that name an image have {len(kinds)} kernels, and amplitudes compare only within one. "
+                f"The events that name an image have {len(types)} kernels, and amplitudes compare only within one. "
                 "Fit again with --by '', or fill in the column."
             )
-        for kernel in range(kinds[0] * components, (kinds[0] + 1) * components):
-            chosen = shown & (part.event_kernels == kernel)
-            names = np.array(
-                [f"{unit}/{kernel % components + 1}" if components > 1 else unit for unit in part.unit_names]
+        seen, window = part.recorded.seen[types[0]], part.kernels[types[0]].seconds
+        index = pd.MultiIndex.from_arrays([events.rows, events.onsets, labels], names=["row", "time", "label"])[seen]
+        kernels = dict.fromkeys(
+            name for unit in part.units for name, own in unit.singles.items() if own.event_type == types[0]
+        )
+        if not kernels:
+            raise UserError(
+                "The run has no amplitudes for the events that name an image. Fit with --amplitudes positive."
             )
-            amplitudes = part.amplitude_values[:, chosen, 0].T
-            suppressed = part.responsive & (part.kernel_values[:, kernel, :, 0].sum(axis=1) < 0)
-            responses = np.where(suppressed, amplitudes.max(axis=0) - amplitudes, amplitudes)
-            tables.append(pd.DataFrame(responses, pd.MultiIndex.from_frame(events[chosen]), names))
-            flipped += names[suppressed].tolist()
+        for kernel in kernels:
+            by_unit = {}
+            for unit in part.units:
+                name = unit.name + (kernel.removeprefix(types[0]) if len(kernels) > 1 else "")
+                by_unit[name] = unit.singles[kernel].amplitudes[:, 0] if kernel in unit.singles else np.nan
+                if (
+                    unit.responsive
+                    and (own := unit.responses.get(kernel))
+                    and own.amplitudes == "positive"
+                    and own.shape[:, 0].sum() < 0
+                ):
+                    by_unit[name] = np.nanmax(by_unit[name]) - by_unit[name]
+                    flipped.append(name)
+            tables.append(pd.DataFrame(by_unit, index)[shown[seen]])
     table = pd.concat(tables, axis=1).sort_index(level=["time", "row"])
     times, labels = (table.index.get_level_values(name).to_numpy() for name in ("time", "label"))
-    tiers = tiers_in_time(times, labels, float(np.ptp(parts[0].settings.lag_edges)), seed)
+    tiers = tiers_in_time(times, labels, window, seed)
     return TrialResponses(times, labels, table.to_numpy(np.float32), list(table.columns), flipped, tiers)
 
 

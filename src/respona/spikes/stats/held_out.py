@@ -1,87 +1,159 @@
-"""How much better held-out data are predicted with the kernels than by the background alone."""
+"""How much better held-out blocks are predicted with terms than without them.
+
+Each fold is one Newton step from the fit to all blocks, under priors that are learned again without the held-out ones.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from respona.spikes.design.timeline import FOLDS
-from respona.spikes.fitting.inference import UnitFit
-from respona.spikes.model.amplitudes import Belief, without_tail
-from respona.spikes.model.background import Background
-from respona.spikes.model.likelihoods import Base, Spikes
+from respona.spikes.design.blocks import FOLDS
+from respona.spikes.design.terms import Term
+from respona.spikes.fitting import mean_rate
+from respona.spikes.fitting.batch import Batch, Point, Sums
+from respona.spikes.fitting.mean_rate import Expansion, MeanFit
+from respona.spikes.model import priors, smoothing
+from respona.spikes.model.priors import Priors, Quadratic
 
-TOLERANCE = 0.5  # in posterior standard deviations
-SHORT_STEP = 0.05  # in log rate: so near, the likelihood is quadratic, and one round is enough
-
-
-def assign_folds(blocks: int, seed: int) -> np.ndarray:
-    """Each run of FOLDS blocks is dealt out at random: folds then span the recording and follow no cycle in it."""
-    deals = np.tile(np.arange(FOLDS), (-(-blocks // FOLDS), 1))
-    return np.random.default_rng(seed).permuted(deals, axis=1).ravel()[:blocks]
+QUADRATIC_NATS = 0.03  # for each spike: a model that lacks a term worth more is fitted again, not extrapolated to
+REFIT_TOLERANCES = (4.0, 1.0)
+CLEAR_Z = 5.0  # by which a PSTH must vary, for a share of its variance to be given
 
 
-def gain(fit: UnitFit, fold_of_block: np.ndarray, folds: range = range(FOLDS)) -> float:
-    """Bits per spike; or for a trace, the share of its variance."""
-    noise, units = fit.noise, fit.noise.gain_units()
-    saved = unit = 0.0
-    for fold in folds:
-        held_out = fold_of_block == fold
-        if not units[~held_out].any():
-            return np.nan  # nothing is left to learn from
-        segments, with_kernels, without = predict(fit, ~held_out)
-        saved += noise.misfit(without, segments) - noise.misfit(with_kernels, segments)
-        unit += units[held_out].sum()
-    return saved / unit if unit > 0 else np.nan
+@dataclass(frozen=True)
+class HeldOut:
+    """Gains are in bits per spike, or shares of a trace's variance."""
+
+    gain: float  # over the background alone
+    contributions: dict[str, float]  # what is lost without each group of terms
+    psth_explained: float
 
 
-def predict(fit: UnitFit, blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """From the blocks marked true: the other blocks' segments, and the drive on those with and without kernels.
+@dataclass(frozen=True)
+class _Scored:
+    """One model's predictions of all blocks, each from the other folds."""
 
-    No event's own amplitude and no block's own baseline enters: only their distributions do.
-    """
-    noise, timeline, terms, training = fit.noise, fit.timeline, fit.background.terms, _learned_from(fit, blocks)
-    # Fitted from nothing, since the full fit's baseline knows the held-out blocks. Both models get the same.
-    response = noise.driven(Base(noise.lift(np.zeros(len(blocks)))), training.kernels, training.belief)
-    with_kernels, without = (
-        background.base(noise, background.baseline.from_neighbours())
-        for background in (Background.fitted(noise, terms, own, blocks) for own in (response, None))
+    misfit: float
+    psth_error: float  # squared, less what noise alone would give
+    psth_noise: float  # the standard deviation of that
+
+
+def held_out(
+    batch: Batch, fits: dict[int, MeanFit], groups: dict[str, list[Term]], folds: np.ndarray
+) -> dict[int, HeldOut]:
+    matrix = batch.matrix
+    # A unit whose spikes all lie in one fold leaves nothing to learn from.
+    fits = {lane: fit for lane, fit in fits.items() if len(set(folds[batch.block_counts[lane] > 0])) > 1}
+    if not fits:
+        return {}
+    everything = matrix.mask(term for term in matrix.terms if not term.is_background)
+    masks = {name: mask for name, terms in groups.items() if (everything != (mask := matrix.mask(terms))).any()}
+    fold_priors = {lane: _fold_priors(fit, folds) for lane, fit in fits.items()}
+
+    def refitted(lanes: list[int], dropped: np.ndarray) -> dict[int, _Scored]:
+        reduced = {lane: fits[lane].without(dropped) for lane in lanes}
+        mean_rate.converge(batch, reduced, REFIT_TOLERANCES)
+        return _cross_validated(batch, reduced, fold_priors, folds, {})[""]
+
+    scored, background = _cross_validated(batch, fits, fold_priors, folds, masks), refitted(list(fits), everything)
+    for name, mask in masks.items():
+        losses = {lane: scored[name][lane].misfit - scored[""][lane].misfit for lane in fits}
+        if strong := [lane for lane, fit in fits.items() if losses[lane] > QUADRATIC_NATS * fit.count]:
+            scored[name] |= refitted(strong, mask)
+
+    def summary(lane: int) -> HeldOut:
+        full, flat = scored[""][lane], background[lane]
+        gains = {
+            name: batch.likelihood.gain(scored.get(name, background)[lane].misfit - full.misfit, fits[lane].count)
+            for name in groups
+        }
+        explained = 1 - full.psth_error / flat.psth_error if flat.psth_error > CLEAR_Z * flat.psth_noise else np.nan
+        return HeldOut(batch.likelihood.gain(flat.misfit - full.misfit, fits[lane].count), gains, min(explained, 1.0))
+
+    return {lane: summary(lane) for lane in fits}
+
+
+def _fold_priors(fit: MeanFit, folds: np.ndarray) -> list[Priors]:
+    """Each fold's, from the gradient less the held-out blocks' parts, and the usual share of the information."""
+    likelihood, kept = fit.local.likelihood, 1 - 1 / FOLDS
+    covariance = fit.covariance
+    held = np.array([fit.local.block_scores[folds == fold].sum(axis=0) for fold in range(FOLDS)]) @ covariance
+    by_term = []
+    for shapes, place, precision, own, counts in zip(
+        fit.priors.shapes,
+        fit.priors.places,
+        fit.priors.precisions,
+        fit.priors.marginals(likelihood, covariance),
+        fit.of_counts,
+        strict=True,
+    ):
+        values, lost = fit.evaluated.coefficients[place], held[:, place] @ (own.information + precision)
+        explained = own.information @ values
+        linears, information = own.linear - lost - (1 - kept) * explained, kept * own.information
+        if counts:
+            bent = priors.skewed(Quadratic(linears.mean(axis=0), information), values)
+            linears, information = linears + bent.linear - linears.mean(axis=0), bent.information
+        by_term.append(smoothing.learned_covariances(shapes, linears, information))
+    return [replace(fit.priors, covariances=[own[fold] for own in by_term]) for fold in range(FOLDS)]
+
+
+def _cross_validated(
+    batch: Batch,
+    fits: dict[int, MeanFit],
+    fold_priors: dict[int, list[Priors]],
+    folds: np.ndarray,
+    masks: dict[str, np.ndarray],
+) -> dict[str, dict[int, _Scored]]:
+    """Of these models, under the name '', and of what they come to without the coefficients of each mask."""
+    results: dict[str, dict[int, list[Sums]]] = {name: {lane: [] for lane in fits} for name in ("", *masks)}
+    for fold in range(FOLDS):
+        blocks, points = np.flatnonzero(folds == fold), {}
+        for lane, held in batch.sums({lane: fit.evaluated for lane, fit in fits.items()}, blocks).items():
+            points[lane] = _fold_points(fits[lane], held, fold_priors[lane][fold], masks)
+        for name, by_lane in results.items():
+            for lane, sums in batch.sums(
+                {lane: own[name] for lane, own in points.items()}, blocks, int(not name)
+            ).items():
+                by_lane[lane].append(sums)
+    return {name: {lane: _scored(batch, own) for lane, own in by_lane.items()} for name, by_lane in results.items()}
+
+
+def _fold_points(fit: MeanFit, held: Sums, fold_priors: Priors, masks: dict[str, np.ndarray]) -> dict[str, Point]:
+    """What the other blocks say. A held-out block's level is that which its neighbours predict."""
+    local = Expansion(fit, fit.sums.less(held))
+    precision = fold_priors.added_to(local.likelihood.information)
+    if masks:
+        covariance = priors.inverse(precision)
+        modes = {"": (whole := covariance @ local.likelihood.linear)}
+        for name, mask in masks.items():
+            modes[name] = whole - covariance[:, mask] @ priors.solve(covariance[np.ix_(mask, mask)], whole[mask])
+    else:
+        modes = {"": mean_rate.mode(precision, local.likelihood.linear, fit.free)}
+    start = fit.evaluated.coefficients
+    return {name: Point(own, local.baseline.after(own - start).levels) for name, own in modes.items()}
+
+
+def _scored(batch: Batch, by_fold: list[Sums]) -> _Scored:
+    """A typical block's rate is below the mean rate, so each fold is shifted to what suits the other folds."""
+    residuals, weights = (
+        np.array([getattr(sums, name).sum() for sums in by_fold]) for name in ("residuals", "weights")
     )
-    segments = np.flatnonzero(timeline.spread_blocks(~blocks))
-
-    def held_out(drive: np.ndarray) -> np.ndarray:
-        if not isinstance(noise, Spikes):
-            return drive[segments]
-        # A typical block's rate is below the mean rate, so each is scaled to the training count.
-        due = timeline.sum_blocks(noise.exposure, noise.mean(drive))
-        return drive[segments] * (noise.block_counts[blocks].sum() / due[blocks].sum())
-
-    typical = noise.predicted(with_kernels, training.kernels, _typical(training, blocks))
-    return segments, held_out(typical), held_out(noise.spread(without))
-
-
-def _learned_from(fit: UnitFit, blocks: np.ndarray) -> UnitFit:
-    """It starts from the full fit, and learns its smoothing afresh."""
-    training = fit.restricted_to(blocks)
-
-    def is_near() -> bool:
-        return np.abs(training.newton_step()[0]).max() < SHORT_STEP
-
-    after = training.linearise()
-    if arrives := fit.effects is None and is_near():  # covariates are learned only from new sweeps
-        training.relearn_smoothing()
-        arrives = is_near()
-    training.move(after)
-    if not arrives:
-        training.noise = fit.noise.restricted_to(blocks)
-        training.settle(TOLERANCE, relearn=True, coupled=False)
-    return training
-
-
-def _typical(training: UnitFit, blocks: np.ndarray) -> Belief:
-    """The seen events' mean posterior; or under covariates, each event's prior."""
-    if training.effects is not None:
-        return training.typical()
-    timeline, kernel_of = training.timeline, training.timeline.kernel_of
-    seen = timeline.seconds_seen * blocks[timeline.block_of] + 1e-9
-    counts = np.bincount(kernel_of)
-    sums = timeline.sum_kernels(training.belief.probabilities * seen[:, None], len(counts)).reshape(len(counts), -1)
-    means = without_tail(sums / sums.sum(axis=1, keepdims=True), counts[:, None])
-    return Belief.of(means.astype(np.float32)[kernel_of])
+    shifts = (residuals.sum() - residuals) / np.maximum(weights.sum() - weights, 1e-12)
+    shifts = np.log1p(shifts.clip(min=-0.999)) if batch.likelihood.of_spikes else shifts
+    misfit = (
+        sum(sums.misfits.sum() for sums in by_fold) + batch.likelihood.misfit_after(shifts, residuals, weights).sum()
+    )
+    error = noise = 0.0
+    in_psth = batch.matrix.psth_columns
+    for sums in by_fold:
+        if len(sums.scores):
+            held = sums.weights > 0  # each block's own level is left out, since a PSTH averages it away
+            parts = (sums.scores[held] - (sums.residuals[held] / sums.weights[held])[:, None] * sums.shared[held])[
+                :, in_psth
+            ]
+            seconds = np.maximum(batch.matrix.block_squares[held][:, in_psth].sum(axis=0), 1e-9)
+            # Products of different blocks' residuals hold only what the blocks have in common.
+            squares = (parts**2).sum(axis=0)
+            error += ((parts.sum(axis=0) ** 2 - squares) / seconds).sum()
+            noise += 2 * ((squares / seconds) ** 2).sum()
+    return _Scored(float(misfit), error, float(np.sqrt(noise)))

@@ -7,43 +7,36 @@ spikes. The mean rate would reject a right model, and the fitted one would have 
 import numpy as np
 from scipy import special
 
-from respona.compute.compiled import compiled, inlined
 from respona.spikes.data.clock import TICKS_PER_SECOND, ticks
-from respona.spikes.fitting.inference import UnitFit
-from respona.spikes.loops import grid
-from respona.spikes.loops.grid import POINTS, plus_scaled, read, scaled, times, total, write
-from respona.spikes.model.likelihoods import Spikes, boosts
+from respona.spikes.loops import rescaling
+from respona.spikes.model.baseline import Baseline
+from respona.spikes.model.observations import Spikes, boosts
 
 QUANTILES = np.linspace(0, 1, 101)
 SHRUNK = 1.24
 KS_95 = special.kolmogi(0.05) / SHRUNK
-_LONGEST_WAIT = 0.5  # in spikes due
-_NODES = np.linspace(-4.5, 4.5, POINTS)  # of a block's baseline, in standard deviations
-_ONES = np.ones(POINTS, np.float32)
-_NORMAL = special.softmax(-(_NODES**2) / 2)
 
 
-def rescaled_intervals(fit: UnitFit, seed: int) -> np.ndarray:
-    """Trials are joined end to end, so that short ones do not censor the long intervals."""
-    noise, timeline, baseline = fit.noise, fit.timeline, fit.background.baseline
-    assert isinstance(noise, Spikes)
-    moments = ticks(noise.times)
-    rates = fit.background.drive(noise, np.full(timeline.blocks, baseline.level)) * (timeline.exposure > 0)
-    priors = np.vstack([fit.typical().probabilities, _NORMAL], dtype=np.float32)
-    intervals, at_spikes = _filter(
-        timeline.edges, timeline.cuts, timeline.kernel_of, timeline.block_cuts, moments, rates, boosts(fit.kernels),
-        priors, baseline.spread, baseline.correlation, noise.slot,
+def rescaled_intervals(
+    spikes: Spikes, baseline: Baseline, kernels: np.ndarray, priors: np.ndarray, seed: int
+) -> np.ndarray:
+    """`priors` is (events, grid). Trials are joined end to end, so that short ones do not censor the long intervals."""
+    timeline, beliefs = spikes.timeline, np.vstack([priors, rescaling.NORMAL], dtype=np.float32)
+    intervals, hazards = rescaling.predicted_intervals(
+        spikes.clock, timeline.cuts, timeline.kernel_of, timeline.block_cuts, spikes.on_clock,
+        np.exp(baseline.mean) * (spikes.exposure > 0), boosts(kernels), beliefs, baseline.spread,
+        baseline.drift_share * baseline.correlation, spikes.slot,
     )  # fmt: skip
     # A time that was rounded to a clock's step stands for any moment within it.
-    chance = np.random.default_rng(seed).random(len(moments))
-    if noise.slot:
-        return np.abs(intervals - noise.slot * at_spikes * chance)[1:]
-    step = np.gcd.reduce(np.diff(moments)) / TICKS_PER_SECOND
-    return np.abs(intervals[1:] + step * at_spikes[1:] * np.diff(chance))
+    chance, hazards = np.random.default_rng(seed).random(len(intervals)), hazards * spikes.pace()
+    if spikes.slot:
+        return np.abs(intervals - spikes.slot * hazards * chance)[1:]
+    step = np.gcd.reduce(np.diff(ticks(spikes.times))) / TICKS_PER_SECOND
+    return np.abs(intervals[1:] + step * hazards[1:] * np.diff(chance))
 
 
-def ks_test(intervals: np.ndarray) -> tuple[float, np.ndarray]:
-    """The p value, and the intervals' cumulative share at each of the exponential's QUANTILES.
+def ks_test(intervals: np.ndarray) -> tuple[float, float, np.ndarray]:
+    """The p value, the distance, and the intervals' cumulative share at each of the exponential's QUANTILES.
 
     The mean rate was fitted to these spikes, so the null is Lilliefors's. With Stephens's (1974) correction for
     the count, that is close to Kolmogorov's distribution divided by SHRUNK.
@@ -51,98 +44,5 @@ def ks_test(intervals: np.ndarray) -> tuple[float, np.ndarray]:
     count, uniform = len(intervals), np.sort(-np.expm1(-intervals / max(intervals.mean(), 1e-300)))
     distance = np.abs(uniform - (np.arange(count) + 0.5) / count).max() + 0.5 / count
     statistic = (distance - 0.2 / count) * (np.sqrt(count) + 0.26 + 0.5 / np.sqrt(count))
-    return float(special.kolmogorov(SHRUNK * statistic)), np.searchsorted(uniform, QUANTILES, side="right") / count
-
-
-@compiled
-def _filter(
-    edges: np.ndarray,
-    cuts: np.ndarray,
-    kernel_of: np.ndarray,
-    block_cuts: np.ndarray,
-    spikes: np.ndarray,
-    rates: np.ndarray,
-    boost: np.ndarray,
-    prior: np.ndarray,
-    spread: float,
-    correlation: float,
-    slot: float,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The spikes due before each spike, and the rate at it.
-
-    Each factor on the rate has an independent belief over a grid: one for each event, and last the baseline's.
-    Beliefs are renewed at a spike, a block's end, or after a long wait. Until then `excess` holds, for each point, how
-    many more spikes were due than at the factor's mean.
-    """
-    events, lags = len(cuts), boost.shape[1]
-    belief, factors, excess = prior.copy(), np.empty(prior.shape, np.float32), np.zeros(prior.shape, np.float32)
-    gain, since, lag_of = np.ones(events + 1), np.zeros(events + 1), np.zeros(events, np.intp)
-    intervals, at_spikes, offsets = np.zeros(len(spikes) + 1), np.zeros(len(spikes)), np.zeros(POINTS, np.float32)
-    unrenewed, first, last, block, spike, mean, variance, due = 0, 0, 0, 0, 0, 0.0, spread**2, 0.0
-    for segment in range(len(rates)):
-        if segment == block_cuts[block]:
-            if block:
-                moments = times(read(belief, events), read(offsets, 0))
-                mean = total(moments)
-                variance = max(total(times(moments, read(offsets, 0))) - mean**2, 0)
-            deviation = np.sqrt(correlation**2 * variance + (1 - correlation**2) * spread**2)
-            for point in range(POINTS):
-                offsets[point] = correlation * mean + _NODES[point] * deviation
-                belief[events, point], factors[events, point] = _NORMAL[point], np.exp(offsets[point])
-            gain[events] = total(times(read(belief, events), read(factors, events)))
-            block += 1
-        while last < events and cuts[last, 0] == segment:
-            write(factors, last, read(_ONES, 0))
-            since[last] = due
-            last += 1
-        rate = rates[segment] * gain[events]
-        for event in range(first, last):
-            if cuts[event, lag_of[event]] == segment:
-                _add_excess(excess, factors, gain, since, event, due)
-                ended = lag_of[event] == lags
-                write(factors, event, read(_ONES, 0) if ended else read(boost, kernel_of[event] * lags + lag_of[event]))
-                gain[event] = 1.0 if ended else total(times(read(belief, event), read(factors, event)))
-                lag_of[event] += 1
-                first += ended
-            rate *= gain[event]
-        now = edges[segment]
-        while True:
-            fires = rate > 0 and spike < len(spikes) and spikes[spike] < edges[segment + 1]
-            until = spikes[spike] if fires else edges[segment + 1]
-            hazard = np.log1p(rate * slot) / slot if slot else rate
-            due += hazard * (until - now) / TICKS_PER_SECOND
-            if not (fires or due > _LONGEST_WAIT or segment + 1 == block_cuts[block]):
-                break
-            rate, relief = rates[segment], 1.0
-            for place in range(unrenewed, last + 1):
-                own = place if place < last else events
-                _add_excess(excess, factors, gain, since, own, due)
-                weights = times(
-                    read(belief, own), grid.exp(plus_scaled(scaled(read(_ONES, 0), -due), read(excess, own), -1.0))
-                )
-                if due > 1e-3:  # silence makes a high factor less likely, and so lowers the rate as it lasts
-                    relief *= -np.log(total(weights)) / due
-                if fires:
-                    weights = times(weights, read(factors, own))
-                weights = plus_scaled(scaled(weights, 1 / total(weights)), read(prior, own), 1e-12)  # against underflow
-                write(belief, own, weights)
-                write(excess, own, scaled(weights, 0.0))
-                gain[own], since[own] = total(times(weights, read(factors, own))), 0.0
-                rate *= gain[own]
-            intervals[spike] += due * relief
-            unrenewed, due = first, 0.0
-            if not fires:
-                break
-            at_spikes[spike], now = hazard, until
-            spike += 1
-    return intervals[:-1], at_spikes
-
-
-@inlined
-def _add_excess(
-    excess: np.ndarray, factors: np.ndarray, gain: np.ndarray, since: np.ndarray, own: int, due: float
-) -> None:
-    """For the time since this factor last changed."""
-    more = plus_scaled(read(excess, own), read(factors, own), (due - since[own]) / gain[own])
-    write(excess, own, plus_scaled(more, read(_ONES, 0), since[own] - due))
-    since[own] = due
+    curve = np.searchsorted(uniform, QUANTILES, side="right") / count
+    return float(special.kolmogorov(SHRUNK * statistic)), float(distance), curve

@@ -1,122 +1,146 @@
-"""Whether a unit responds at all, and to which events.
+"""Whether terms drive a unit at all, each with the other terms free.
 
-Runs of lags of every width are tested for more or fewer spikes than were due, and joined by Simes's rule. All events
-get the same amplitude here, since amplitudes that were fitted to the spikes would flatter them.
+Runs of a term's coefficients, of every width, are tested for more or fewer spikes than were due. Simes's rule joins
+them. All of this is done on the mean rate, since amplitudes that were fitted to the spikes would flatter them.
 """
 
-from functools import cache
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from scipy import special
 
-from respona.spikes.design.timeline import Sums
-from respona.spikes.fitting.inference import UnitFit
-from respona.spikes.model.background import Background, Information, Terms
-from respona.spikes.model.likelihoods import Noise, Spikes
+from respona.spikes.design.plan import Design
+from respona.spikes.design.terms import Kernel, Modulator, Term
+from respona.spikes.fitting.mean_rate import MeanFit
+from respona.spikes.model import priors
+from respona.spikes.model.priors import Priors
+from respona.spikes.stats import variance
+from respona.spikes.stats.variance import Inflation
 
-FALSE_DISCOVERIES = 0.05
-
-
-def p_values(fit: UnitFit) -> tuple[float, np.ndarray]:
-    """Against all kernels being zero; and against each being zero while the others are not."""
-    noise, terms, (kernels, lags) = fit.noise.changed(dispersion=1.0), fit.background.terms, fit.kernels.shape
-    boxes, widths = _boxes(lags)
-    seconds = widths * fit.kernel_priors.seconds / lags
-    plain = Background.fitted(fit.noise, terms)
-    score, information, dispersions = _linearise(noise, plain, plain.drive(noise), fit.kernels.shape, seconds)
-    owns = [fit.kernel_priors.own(kernel) for kernel in range(kernels)]
-    each = [_box_p(noise, boxes, score[own], information[own, own], 0, dispersions) for own in owns]
-    overall = _simes(np.concatenate(each))
-    if kernels == 1:
-        return overall, np.array([overall])
-    # A weak response to every type shows only when they are pooled.
-    pooled = (
-        score.reshape(kernels, lags).sum(axis=0),
-        information.reshape(kernels, lags, kernels, lags).sum(axis=(0, 2)),
-    )
-    overall = _simes(np.array([overall, _simes(_box_p(noise, boxes, *pooled, 0, dispersions))]))
-
-    drive = noise.predicted(fit.background.base(noise), fit.kernels, fit.typical())
-    score, information, dispersions = _linearise(noise, fit.background, drive, fit.kernels.shape, seconds)
-    usual = np.median(dispersions)
-    marginals = fit.kernel_priors.marginals((score + information @ fit.kernels.ravel()) / usual, information / usual)
-    return overall, np.array([
-        _simes(_box_p(noise, boxes, linear * usual, own * usual, kernel, dispersions))
-        for (linear, own), kernel in zip(marginals, fit.kernels, strict=True)
-    ])  # fmt: skip
+# What shrinkage takes from a term would pass to its neighbours in the design, and be tested there. So for tests each
+# prior is wider than the learned one by this factor in variance, and by a smooth part of this size in log rate.
+WIDENING, LEAST_SIZE = 4.0, 0.1
 
 
-def discoveries(p: np.ndarray) -> np.ndarray:
-    """Benjamini and Hochberg's rule, among the values that are not NaN."""
-    ranked = np.sort(p[np.isfinite(p)])
-    passed = ranked[ranked <= FALSE_DISCOVERIES * np.arange(1, len(ranked) + 1) / max(len(ranked), 1)]
-    return p <= passed.max(initial=-1)
+@dataclass(frozen=True)
+class Evidence:
+    """What a unit's mean-rate fit says against its terms being zero."""
+
+    fit: MeanFit
+    design: Design
+
+    @cached_property
+    def wide_priors(self) -> Priors:
+        learned = self.fit.priors
+        covariances = [
+            WIDENING * covariance + (LEAST_SIZE * shapes.scale) ** 2 * shapes.broad
+            for shapes, covariance in zip(learned.shapes, learned.covariances, strict=True)
+        ]
+        return replace(learned, covariances=covariances)
+
+    @cached_property
+    def covariance(self) -> np.ndarray:
+        return priors.inverse(self.wide_priors.added_to(self.fit.local.likelihood.information))
+
+    @cached_property
+    def _bands(self) -> np.ndarray:
+        dispersions = self.design.spectra.dispersions(*self.fit.sums.pieces)
+        return np.maximum(dispersions, self.fit.likelihood.least_dispersion) / self.fit.dispersion
+
+    def p_value(self, terms: Sequence[Term]) -> float:
+        """Against all of these being zero."""
+        influence = self.influence(terms)
+        return variance.simes(np.array([self._p_value(term, influence[term.key]) for term in terms]))
+
+    def overall_p_value(self) -> float:
+        """Against all the tested terms being zero. A weak response to every type shows only when they are pooled."""
+        terms = [term for term in self.design.terms if term.table]
+        influence = self.influence(terms)
+        p = variance.simes(np.array([self._p_value(term, influence[term.key]) for term in terms]))
+        kernels = list(self.design.kernels.values())
+        if len(kernels) < 2 or len({(kernel.start, kernel.size) for kernel in kernels}) > 1:
+            return p
+        pooled = self._p_value(kernels[0], np.sum([influence[kernel.key] for kernel in kernels], axis=0), kernels)
+        return variance.simes(np.array([p, pooled]))
+
+    def influence(self, terms: Sequence[Term]) -> dict[str, np.ndarray]:
+        """By key, (coefficients, the term's): what turns the gradient into each term's, with the terms not among these
+        free. Each column is one at its own coefficient, and takes off what those others could do in its place."""
+        matrix, own = self.fit.matrix, self.fit.matrix.mask(terms)
+        if own.sum() < matrix.size / 2:
+            columns = self.covariance[:, own]
+            columns = priors.solve(columns[own], columns.T).T
+        else:
+            precision, columns = (
+                self.wide_priors.added_to(self.fit.local.likelihood.information),
+                np.eye(matrix.size)[:, own],
+            )
+            columns[~own] = -priors.solve(precision[np.ix_(~own, ~own)], precision[np.ix_(~own, own)])
+        before = np.cumsum(own) - own
+        return {term.key: columns[:, before[matrix[term]][0] :][:, : term.size] for term in terms}
+
+    def deviances(
+        self, term: Term, influence: np.ndarray, members: Sequence[Term] = ()
+    ) -> tuple[np.ndarray, Inflation]:
+        """Of each probe, and its inflation. `members` are the terms that `influence` joins, if it is not one's."""
+        fit, matrix, boxes = self.fit, self.fit.matrix, term.probes().boxes
+        likelihood, directions = fit.local.likelihood, influence @ boxes.T
+        informed = (
+            (likelihood.information @ influence) @ boxes.T
+            if len(boxes) > term.size
+            else likelihood.information @ directions
+        )
+        # The direction meets no information but its own terms', since it takes off what the others could do.
+        information = np.maximum(sum((informed[matrix[own]] * boxes.T).sum(axis=0) for own in members or [term]), 1e-9)
+        linear, of_data = likelihood.linear @ directions, (informed * directions).sum(axis=0)
+        if term.is_signed or (isinstance(term, Kernel) and term.duration) or term.table == "tuning":
+            deviances = linear**2 / information
+        else:
+            fitted = (
+                sum(fit.coefficients[matrix[own]] @ informed[matrix[own]] for own in members or [term]) / information
+            )
+            deviances = fit.likelihood.deviance(linear, information, fitted)
+        inflation = self.inflation(term, directions, of_data, boxes, members)
+        share = (of_data / information).clip(0, 1)  # the rest is the other terms' priors'
+        known = information > 1e-4 * information.max() + 1e-6
+        return np.where(known, deviances, np.nan), Inflation(share * inflation.ratio + 1 - share, inflation.freedom)
+
+    def inflation(
+        self,
+        term: Term,
+        directions: np.ndarray,
+        expected: np.ndarray,
+        boxes: np.ndarray | None,
+        members: Sequence[Term] = (),
+        trust_less: bool = False,
+    ) -> Inflation:
+        """Of estimates that weigh the gradient by these `directions`: one for each box, or else each coefficient."""
+        fit, matrix = self.fit, self.fit.matrix
+        shares = sum(matrix.block_squares[:, matrix[own]] for own in members or [term])
+        shares = shares * (fit.sums.weights / matrix.blocks.seconds)[:, None]
+        spectral = self.design.spectra.shares[term.key] @ self._bands
+        if boxes is None:  # smoothing makes a coefficient a run of a few
+            widths = term.probes().widths
+            spectral = spectral[widths <= widths.min() * 4].mean()
+        inflation = variance.sandwich(
+            fit.local.block_scores @ directions, shares if boxes is None else shares @ boxes.T, expected, spectral,
+            trust_less=trust_less or type(term) is not Kernel,
+        )  # fmt: skip
+        if fit.likelihood.of_spikes:  # where no spike came the blocks all agree, and that is no certainty
+            inflation = replace(inflation, ratio=np.maximum(inflation.ratio, np.minimum(spectral, self._bands[-1])))
+        if not isinstance(term, Modulator):
+            return inflation
+        own, parent = matrix[term], matrix[self.design.kernels[term.event_type]]
+        responses = fit.local.block_scores[:, parent] @ directions[own]
+        return inflation.times(variance.slowness(matrix.block_sums[:, own].sum(axis=1) * fit.present, responses))
+
+    def _p_value(self, term: Term, influence: np.ndarray, members: Sequence[Term] = ()) -> float:
+        deviances, inflation = self.deviances(term, influence, members)
+        return joined(inflation.p_values(deviances), term.probes().widths)
 
 
-def p_clustered(noise: Noise, lags: int) -> float:
-    """Without events: against the residuals on a regular timeline being independent, out to so many lags."""
-    residuals, weights = noise.moments(Background.fitted(noise, Terms.none(noise.timeline)).drive(noise))
-    # Fitting a block's baseline leaves its residuals slightly opposed, which only favours the null.
-    sums, squares = np.r_[0, np.cumsum(residuals)], np.r_[0, np.cumsum(residuals**2)]
-    if not isinstance(noise, Spikes):
-        weights = weights * (residuals @ residuals) / weights.sum()
-    due, p = np.r_[0, np.cumsum(weights)], []
-    for reach in 2 ** np.arange(int(np.log2(lags)) + 1):
-        pairs = residuals[reach:] @ (sums[reach:-1] - sums[: -reach - 1])
-        before = np.maximum(due[reach:-1] - due[: -reach - 1], squares[reach:-1] - squares[: -reach - 1])
-        p.append(special.ndtr(-pairs / np.sqrt(weights[reach:] @ before + 1e-12)))
-    return _simes(np.array(p))
-
-
-def _linearise(
-    noise: Noise, background: Background, drive: np.ndarray, shape: tuple[int, ...], seconds: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The kernels' score and information about this drive, and the dispersion at each of these time scales."""
-    timeline = noise.timeline
-    dispersions = noise.dispersions_at(drive, seconds).clip(min=noise.least_dispersion)
-    # The baseline's prior must meet the data at their true weight.
-    usual = np.median(dispersions)
-    residuals, weights = noise.changed(dispersion=usual).moments(drive)
-    ones, terms = np.ones(len(timeline.cuts)), background.terms
-    score, own, _ = background.eliminate(
-        terms.joined(Sums(timeline, residuals).by_value(ones, shape[0]).sum(axis=0), residuals),
-        timeline.sum_blocks(residuals),
-        Information.at_sizes(terms, Sums(timeline, weights), ones, shape[0]),
-    )
-    return score * usual, own * usual, dispersions
-
-
-@cache
-def _boxes(lags: int) -> tuple[np.ndarray, np.ndarray]:
-    """(boxes, lags) runs whose widths double and which overlap by half, and their widths."""
-    widths = np.unique(np.minimum(2 ** np.arange(lags.bit_length() + 1), lags))
-    runs = [
-        (start, width)
-        for width in widths
-        for start in np.unique(np.r_[np.arange(0, lags - width, max(width // 2, 1)), lags - width])
-    ]
-    starts, sizes = np.array(runs).T[..., None]
-    return ((np.arange(lags) >= starts) & (np.arange(lags) < starts + sizes)).astype(float), sizes[:, 0]
-
-
-def _box_p(
-    noise: Noise,
-    boxes: np.ndarray,
-    linear: np.ndarray,
-    information: np.ndarray,
-    kernel: np.ndarray | float,
-    dispersions: np.ndarray,
-) -> np.ndarray:
-    """From the quadratic log likelihood about `kernel`. For spikes, Poisson's deviance keeps the tails right."""
-    informed = boxes @ information
-    weight = np.maximum((informed * boxes).sum(axis=1), 1e-9)
-    deviance = (boxes @ linear) ** 2 / weight
-    if isinstance(noise, Spikes):
-        level = (informed * kernel).sum(axis=1) / weight
-        seen, due = np.maximum(boxes @ linear + weight * (1 - level), 0), weight * np.exp(-level.clip(-20, 20))
-        deviance = np.where(weight > 1e-6, 2 * special.kl_div(seen, due), 0)
-    return special.chdtrc(1, np.maximum(deviance, 0) / dispersions)
-
-
-def _simes(p: np.ndarray) -> float:
-    return float((np.sort(p) * len(p) / np.arange(1, len(p) + 1)).min())
+def joined(p: np.ndarray, widths: np.ndarray) -> float:
+    """Of probes, of which those of each width share an equal part of the level. Those that are NaN saw no data."""
+    known = np.isfinite(p)
+    return variance.simes(p[known], 1 / np.bincount(widths[known])[widths[known]])

@@ -1,0 +1,1 @@
+"""Recordings with known truth: trains of pulses, and whole tasks."""
