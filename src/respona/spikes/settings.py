@@ -29,7 +29,7 @@ class SpikeParameters:
     windows: Windows = ()
     """The windows of these event types. Default: --window serves all."""
     by: str | None = None
-    """Events column whose values get a kernel each. Default: type, if present; '' pools all."""
+    """Events column, or columns A,B, whose values get a kernel each. Default: type, if present; '' pools all."""
     duration: str | None = None
     """Events column of seconds. Events that have one act for as long as they last. Default: none last."""
     modulators: Modulators = ()
@@ -92,6 +92,11 @@ class SpikeSettings(Options, SpikeParameters):
     _circular = field_validator("circular", mode="before")(model_options.parse_periods)
     _compare = field_validator("compare", mode="before")(model_options.parse_pairs)
     _groups = field_validator("groups", mode="before")(model_options.parse_groups)
+
+    @field_validator("by", mode="before")
+    @classmethod
+    def _join_columns(cls, columns: object) -> object:
+        return ",".join(map(str, columns)) if isinstance(columns, list | tuple) else columns
 
     @model_validator(mode="after")
     def _check_windows(self) -> Self:

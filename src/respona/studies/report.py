@@ -59,7 +59,8 @@ def _snr(run: Path) -> list[Panel]:
     from respona.images.plots.panels import signal_to_noise
     from respona.images.result import ImageResult
 
-    assert isinstance(result := runs.load(run), ImageResult)
+    result = runs.load(run)
+    assert isinstance(result, ImageResult)
     return [signal_to_noise(result.neurons)]
 
 

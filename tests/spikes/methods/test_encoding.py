@@ -160,3 +160,15 @@ def test_scikit_learn_chooses_a_window_by_cross_validation():
     search = GridSearchCV(SpikeModel(amplitudes="fixed"), {"window": [(-1, -0.5), (0, 0.6)]}, cv=2)
     assert search.fit(by_trial(spikes, events, trials)).best_params_ == {"window": (0, 0.6)}
     assert Arrays(search.best_estimator_.result_).responsive.all() and search.best_score_ > 0.05
+
+
+def test_durations_are_in_the_unit_of_their_events(task, tmp_path):
+    data, result, files = task
+    events = data.events.assign(time=data.events["time"] * 1000, lasts=data.events["duration"] * 1000)
+    events.drop(columns="duration").to_csv(tmp_path / "events.csv", index=False)
+    model = {"duration": "lasts", "event_unit": "ms", "where": "type == tone", "window": (0, 0.3), "report": False}
+    fitted = respona.spikes.fit(files["spikes"], events=tmp_path / "events.csv", out=tmp_path / "run", **model)
+    np.testing.assert_allclose(
+        fitted.records[0].recorded.inputs.events.column("lasts"), data.events["duration"].dropna()
+    )
+    assert fitted.kernel_names == ["tone"] and "tone" in result.kernel_names

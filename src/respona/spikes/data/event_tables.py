@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from respona.errors import UserError, listed
-from respona.io.cells import NUMBER, is_clock, is_time_name, to_numbers
+from respona.io.cells import NUMBER, column_key, is_clock, is_time_name, to_numbers
 from respona.io.tables import numbers_or_labels
 from respona.spikes.data import columns, lines
 from respona.spikes.data.event_logs import with_durations, with_type
@@ -74,6 +74,9 @@ def event_table(
                 part["duration"] = lengths.where(lengths >= 0)
             elif "duration" in table and numbers_or_labels(table["duration"], "duration").dtype.kind == "f":
                 part["duration"] = seconds("duration", key)
+            lasts = column_key(request.settings.duration or "duration")
+            if lasts != "duration" and lasts in table and numbers_or_labels(table[lasts], lasts).dtype.kind == "f":
+                part[lasts] = seconds(lasts, key)
     if len(parts) > 1:
         return joined_events(parts)
     (events,) = parts.values()

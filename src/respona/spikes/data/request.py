@@ -73,7 +73,8 @@ class Request:
     def models(self, key: str) -> bool:
         """Whether the fit's settings give this column of the events a part."""
         by = ["type"] if self.settings.by is None else split_keys(self.settings.by, [key])
-        return key in (*by, *map(column_key, self.settings.covariates))
+        named = [*self.settings.covariates, *(column for _, column in self.settings.modulated)]
+        return key in (*by, *map(column_key, named))
 
     def drop(self, what: str, which_by_reason: dict[str, Any]) -> None:
         self.dropped += record_dropped(what, which_by_reason)

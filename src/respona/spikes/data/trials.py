@@ -37,7 +37,7 @@ class TrialClock:
                 raise UserError("--trial-span must stop after it starts.")
             spans, doubt = np.where(np.isnan(spans), np.nan, np.array(stated)), ""
         spans = np.where(request.selection.rows(table, "trials")[:, None], spans, np.nan)
-        reach = np.nanmax(np.abs(spans), initial=0) + np.abs(request.settings.window).max()
+        reach = np.nanmax(np.abs(spans), initial=0) + np.abs(request.settings.all_windows).max()
         period = 10.0 ** math.ceil(math.log10(2 * reach + 10))  # round, so that results' times are easy to read
         return cls(table, keys, spans, period, doubt)
 
