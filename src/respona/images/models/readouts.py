@@ -133,7 +133,9 @@ class FactorizedReadout(Readout):
     def centres(self) -> Tensor:
         """The centre of each mask's energy."""
         energy = F.normalize(self.places.flatten(1).square(), p=1, eps=1e-30)
-        return energy @ cell_positions(self.places.shape[1], self.places.shape[2]).to(energy)
+        rows, columns = map(len, self.architecture.grid)
+        positions = cell_positions(rows, columns).T.reshape(1, 2, rows, columns)
+        return energy @ shrink(positions, self.architecture.mask_cell).view(2, -1).T.to(energy)
 
     def _cells(self, maps: Tensor, states: Tensor) -> Tensor:
         """(cells, batch, channels), as the masks take them."""

@@ -33,9 +33,9 @@ def first_positions(data: TrainingData, terms: Tensor) -> tuple[Tensor, Tensor]:
     size, features = data.images[rows[:1]].shape[:1:-1], _local_features(data, rows)
     centred = (data.responses[rows].cpu() - data.mean_responses).nan_to_num_()
     centred /= centred.std(0) + 1e-6
-    whole, even, odd = (
-        _locate(features[half], centred[half]) for half in (slice(None), slice(0, None, 2), slice(1, None, 2))
-    )
+    halves = (slice(None), slice(0, None, 2), slice(1, None, 2))
+    covered = torch.tensor([(side - 1) // STRIDE * STRIDE / max(side - 1, 1) for side in size])  # by the features
+    whole, even, odd = ((_locate(features[half], centred[half]) + 1) * covered - 1 for half in halves)
 
     def off_the_map(positions: Tensor) -> Tensor:
         return positions - terms @ (terms.T @ positions) / len(terms)
