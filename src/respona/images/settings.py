@@ -24,8 +24,8 @@ class ImageParameters:
     recipe: Literal["default", "lurz", "sensorium"] = "default"
     """Model and schedule: Respona's own, Lurz and others' (2021), or the Sensorium baseline."""
     core: str | None = None
-    """A trained core: a run, a Lurz or Sensorium checkpoint, vgg16, resnet18, or a file of their weights. Default:
-    train one."""
+    """A trained core: mouse-v1, vgg16, resnet18, a file of their weights, a run, or a Lurz or Sensorium checkpoint.
+    Default: train one."""
     fine_tune: bool = False
     """Go on training the --core, which is otherwise frozen."""
     linear: bool = False

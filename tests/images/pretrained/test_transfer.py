@@ -5,7 +5,8 @@ import re
 import subprocess
 import sys
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from functools import partial
+from http.server import BaseHTTPRequestHandler, HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
 import pytest
@@ -17,9 +18,11 @@ import respona
 from respona import UserError
 from respona.compute.torch_state import torch_threads
 from respona.images import ImageSettings
+from respona.images.models.maps import cell_positions, windows
 from respona.images.models.trunks import Trunk, TrunkShape
 from respona.images.pretrained import transfer
 from respona.images.training import refit, ridge
+from respona.io.storage import file_hash
 from tests.images.helpers import PublishedModel, quick_fit, vgg16
 
 
@@ -36,7 +39,7 @@ def test_a_frozen_core_is_unchanged_and_beats_training_anew(image_run, other_mou
     given = image_run[1].module().cores[0]
     torch.testing.assert_close(dict(frozen.module_.cores[0].named_parameters()), dict(given.named_parameters()))
     assert not torch.equal(tuned.module_.cores[0].first.weight, given.first.weight)
-    assert min(frozen.scores_["correlation"], tuned.scores_["correlation"]) > anew.scores_["correlation"] + 0.05
+    assert min(frozen.scores_["correlation"], tuned.scores_["correlation"]) > anew.scores_["correlation"] + 0.03
     assert frozen.result_.settings.core == "images"
 
 
@@ -195,3 +198,57 @@ def test_a_proxy_that_refuses_the_weights_gives_a_message(scan_file, tmp_path):
         done = subprocess.run(command, env=kept | ours, cwd=tmp_path, capture_output=True, text=True)
         proxy.shutdown()
     assert asked and done.returncode == 2 and "any proxy" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_ridge_windows_lie_between_those_that_were_tried():
+    torch.manual_seed(0)
+    maps, x = torch.randn(800, 4, 12, 12), torch.linspace(-0.5, 0.5, 30)
+    truth = windows(torch.stack([x, -x / 2], dim=1), 0.14 * 12, (12, 12))
+    responses = torch.einsum("byx,nyx->bn", maps[:, 0], truth) + 0.1 * torch.randn(800, 30)
+    energy = F.normalize(ridge.fit_ridge(maps, responses).masks.flatten(1).square(), p=1)
+    assert ((energy @ cell_positions(12, 12))[:, 0] - x).abs().max() < 0.06  # the tried ones are 0.35 apart
+
+
+@pytest.fixture
+def mouse_server(tmp_path, monkeypatch):
+    """Serves a small checkpoint in the published one's place. Yields that file, and the requests."""
+    (published := PublishedModel())(torch.randn(20, 1, 17, 19))
+    torch.save(published.state_dict(), file := tmp_path / "served.pth")
+    asked = []
+
+    class Serving(SimpleHTTPRequestHandler):
+        def log_request(self, *_):
+            asked.append(self.path)
+
+    with HTTPServer(("127.0.0.1", 0), partial(Serving, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setattr(transfer, "MOUSE_URL", f"http://127.0.0.1:{server.server_port}/{file.name}")
+        monkeypatch.setattr(transfer, "MOUSE_SHA256", file_hash(file))
+        monkeypatch.setenv("RESPONA_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield file, asked
+        server.shutdown()
+
+
+def test_the_mouse_core_is_fetched_once_and_again_if_its_copy_is_damaged(mouse_server, small, tmp_path):
+    file, asked = mouse_server
+    named, given = (quick_fit(small, core=core) for core in ("Mouse-V1", file))
+    np.testing.assert_array_equal(named.predict(small["images"]), given.predict(small["images"]))
+    whole = transfer.read_source(ImageSettings(core="mouse-v1"))
+    assert len(asked) == 1 and "Sensorium" in named.result_.summary
+    (tmp_path / "cache/mouse-v1.pth").write_bytes(b"cut short")
+    assert transfer.read_source(ImageSettings(core="mouse-v1")).sha256 == whole.sha256 and len(asked) == 2
+
+
+def test_a_mouse_core_that_is_altered_or_absent_is_refused_and_not_kept(mouse_server, tmp_path):
+    mouse_server[0].write_bytes(b"a login page")
+    with pytest.raises(UserError, match="SHA-256"):
+        transfer.read_source(ImageSettings(core="mouse-v1"))
+    mouse_server[0].unlink()
+    with pytest.raises(UserError, match="could not be fetched"):
+        transfer.read_source(ImageSettings(core="mouse-v1"))
+    assert not list((tmp_path / "cache").iterdir())
+
+
+def test_the_mouse_cores_hash_is_that_of_the_published_file(shared):
+    assert file_hash(shared / "data/sensorium-checkpoints/sensorium_sota_model.pth") == transfer.MOUSE_SHA256

@@ -202,3 +202,11 @@ def test_any_kind_of_file_is_predicted_in_parts(image_run, scan, tmp_path, monke
 def test_pictures_are_ordered_by_value_in_any_case():
     names = ["a.png", "B.png", "c_0.125.png", "c_0.25.png", "c_0.5.png", "img1.png", "Img2.png", "img10.png"]
     assert picture_names(dict.fromkeys(names[::-1])) == names
+
+
+def test_unit_ids_in_an_npz_name_the_neurons(small, tmp_path):
+    np.savez(path := tmp_path / "scan.npz", **small, unit_ids=np.arange(6) + 11)
+    assert (scan := read_scan(path)).neuron_ids == ["11", "12", "13", "14", "15", "16"] and not scan.unused
+    np.savez(path, **small, unit_ids=np.arange(6) + 11, neuron_ids=np.arange(6))
+    with pytest.raises(UserError, match="two arrays of neuron_ids"):
+        read_scan(path)

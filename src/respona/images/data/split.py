@@ -15,6 +15,8 @@ FEWEST_IMAGES = {"train": 16, "validation": 3}
 SILENCE_BY_CHANCE = 1e-9  # a trial without any response is withheld, if that would be rarer than this
 SPELLINGS = {"train": ("train", "training"), "validation": ("validation", "valid", "val"), "test": ("test", "testing")}
 NO_IMAGES = np.empty(0, np.int64)
+TIERS = ("train", "validation", "test", "left out")
+LEFT_OUT = TIERS.index("left out")
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,13 @@ class Split:
     @property
     def parts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return self.train, self.validation, self.test
+
+    def tiers(self, trials: int) -> np.ndarray:
+        """Each trial's index in `TIERS`."""
+        tiers = np.full(trials, LEFT_OUT, np.int8)
+        for tier, part in enumerate(self.parts):
+            tiers[part] = tier
+        return tiers
 
 
 def split_trials(scan: Scan, seed: int, seen_by_core: np.ndarray = NO_IMAGES) -> Split:

@@ -18,6 +18,12 @@ from respona.images.settings import ImageSettings
 from respona.io import storage
 
 HUB = {"vgg16": "timm/vgg16.tv_in1k", "resnet18": "timm/resnet18.a1_in1k"}
+MOUSE = "mouse-v1"  # the core of the Sensorium baseline (Willeke and others, 2022), under the MIT licence
+MOUSE_URL = (
+    "https://raw.githubusercontent.com/sinzlab/sensorium/c433fed25f234724fd9adf0cef3c260a2068b1fa/"
+    "notebooks/model_tutorial/model_checkpoints/pretrained/sensorium_sota_model.pth"
+)
+MOUSE_SHA256 = "7a87989732c34068fe10aaf1dd2c0421cb47cb1693b4f95a5e0e381632456173"
 _TELLTALES = {"vgg16": "features.28.weight", "resnet18": "layer4.1.conv2.weight"}
 
 
@@ -46,8 +52,12 @@ def read_source(settings: ImageSettings) -> Source | None:
         path = Path(settings.core)
         if (name := settings.core.lower()) in HUB:
             return _trunk(name, name, checkpoints.read_weights(_download(name)), settings)
+        if name == MOUSE:
+            _refuse_idle(settings, MOUSE, "layer", "size", "linear")
+            core = checkpoints.read_core(checkpoints.read_weights(_download_mouse()), linear=False).core
+            return Source(MOUSE, [core], notes=(f"{MOUSE} is the Sensorium baseline's (Willeke and others, 2022).",))
         if not path.exists():
-            raise UserError(f"There is no such run or checkpoint. Give its path, or {' or '.join(HUB)}.")
+            raise UserError(f"There is no such run or checkpoint. Give its path, or one of {listed([MOUSE, *HUB])}.")
         if path.is_dir():
             return _own_run(path, settings)
         weights = checkpoints.read_weights(path)
@@ -95,6 +105,26 @@ def _download(name: str) -> Path:
             f"The weights could not be fetched from the Hugging Face hub ({type(error).__name__}). Check the "
             f"connection and any proxy, or copy model.safetensors of {HUB[name]} here and give that file as --core."
         ) from None
+
+
+def _download_mouse() -> Path:
+    """Once. A copy that does not have the hash is fetched again."""
+    import pooch
+
+    store = pooch.create(
+        pooch.os_cache("respona"),
+        "",
+        env="RESPONA_CACHE",
+        registry={(file := f"{MOUSE}.pth"): MOUSE_SHA256},
+        urls={file: MOUSE_URL},
+    )
+    try:
+        return Path(store.fetch(file))
+    except ValueError:
+        cause = "What arrived does not have the published file's SHA-256, and was discarded"
+    except OSError as error:
+        cause = f"The weights could not be fetched into {store.abspath} ({type(error).__name__})"
+    raise UserError(f"{cause}. Check the connection and any proxy, or copy {MOUSE_URL} here and give it as --core.")
 
 
 def _trunk(name: str, kind: str, weights: checkpoints.Weights, settings: ImageSettings) -> Source:

@@ -29,7 +29,7 @@ def read_scan(
 ) -> Scan:
     """`responses` and their `axes` go with picture files, which are resized to `size` as they are read."""
     found, names = _read(path, ("images", "responses"), _OF_SCAN, size, responses, axes)
-    unused = tuple(name for name in names if name.lower() not in found)
+    unused = tuple(name for name in names if _our_name(name) not in found)
     with about(path):
         scan = Scan.from_arrays(**_within_classes(found), name=name or distinct_names([path], "scans")[0])
     return replace(scan, unused=unused)
@@ -92,11 +92,18 @@ def _read_npz(files: arrays.Files, wanted: tuple[str, ...]) -> Contents | None:
     names = {name.removesuffix(".npy"): name for name in files if name.endswith(".npy") and "/" not in name}
     if not names or ("images" not in map(str.lower, names) and pictures.picture_names(files)):
         return None
-    found = {}
-    for key in (key for key in names if key.lower() in wanted):
+    found: dict[str, np.ndarray] = {}
+    for key in (key for key in names if _our_name(key) in wanted):
         with arrays.explained(), files[names[key]]() as file:
-            found[key.lower()] = np.lib.format.read_array(file)
+            array = np.lib.format.read_array(file)
+        if (earlier := found.setdefault(_our_name(key), array)) is not array and not np.array_equal(earlier, array):
+            raise UserError(f"It has two arrays of {_our_name(key)}, such as {key}, which differ. Keep one.")
     return found, list(names)
+
+
+def _our_name(name: str) -> str:
+    """The layout of Lurz and others calls the neurons' names unit_ids."""
+    return "neuron_ids" if name.lower() == "unit_ids" else name.lower()
 
 
 def _read_pictures(

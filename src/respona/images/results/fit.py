@@ -10,6 +10,7 @@ import pandas as pd
 from respona.errors import UserError, listed
 from respona.images.data.scan import Scan, Stimuli
 from respona.images.metrics.population import Intervals, Scores, population_intervals, population_scores
+from respona.images.metrics.sums import mean_of_defined
 from respona.images.models.network import Network
 from respona.images.results.migration import up_to_date
 from respona.images.results.networks import load_networks, store_networks
@@ -71,13 +72,15 @@ class FitRecord:
             "seed": self.settings and self.settings.seed,
             "scores": self.scores,
             "intervals": self.intervals,
+            "linear_correlation": self.linear_correlation,
             "notes": self.notes,
             "dropped": self.dropped,
             "training": asdict(self.training),
             **of_networks,
             "scans": entries,
         }
-        return Stored(manifest, model, data, {"neurons.csv": self.neurons, "history.csv": self.history})
+        tables = {"neurons.csv": self.neurons, "history.csv": self.history}
+        return Stored(manifest, model, data, tables | ({"tiers.csv": self.tiers} if self.settings else {}))
 
     @classmethod
     def from_stored(cls, stored: Stored) -> Self:
@@ -120,6 +123,17 @@ class FitRecord:
         return pd.concat([scan.neurons for scan in self.scans], ignore_index=True)
 
     @property
+    def tiers(self) -> pd.DataFrame:
+        """Which trial was in which tier."""
+        return pd.concat([scan.tiers for scan in self.scans], ignore_index=True)
+
+    @property
+    def linear_correlation(self) -> float | None:
+        """The mean test correlation of ridge regression on the pixels, on the same split."""
+        known = [scan.linear_correlations[scan.fitted] for scan in self.scans if len(scan.linear_correlations)]
+        return mean_of_defined(np.concatenate(known)) if known else None
+
+    @property
     def dropped(self) -> list[dict[str, Any]]:
         several = len(self.scans) > 1
         return [entry | ({"scan": scan.name} if several else {}) for scan in self.scans for entry in scan.dropped]
@@ -145,6 +159,8 @@ class FitRecord:
         if repeated and self.scores["oracle"] is None:
             images = sum(scan.test.images for scan in self.scans)
             text += f". Scores that need repeats are withheld: only {repeated:,} of {images:,} test images have them"
+        if (linear := self.linear_correlation) is not None:
+            text += f". A linear model of the pixels reaches a correlation of {linear:.3f}"
         return " ".join([f"{text}.", *self.notes])
 
     def _with_interval(self, name: str) -> str:

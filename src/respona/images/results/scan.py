@@ -1,7 +1,7 @@
 """One scan's fitted network, with its held-out trials."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -11,7 +11,7 @@ import torch
 
 from respona.errors import UserError
 from respona.images.data.scan import Scan, Size, Stimuli
-from respona.images.data.split import trials_to_score
+from respona.images.data.split import TIERS, trials_to_score
 from respona.images.metrics.population import Comparison, population_scores
 from respona.images.models.input_checks import check_fits, check_scales, check_shapes, missing_states, pixel_sample
 from respona.images.models.network import Network
@@ -19,7 +19,8 @@ from respona.images.models.prediction import predict_trials, states_of
 from respona.status import OK
 
 Shown = TypeVar("Shown", bound=Stimuli)
-_IN_MANIFEST = ("name", "neuron_ids", "statuses", "trials")
+_IN_MANIFEST = ("name", "neuron_ids", "statuses", "trials", "image_ids")
+_NONE = np.empty(0, np.int8)
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,19 +38,27 @@ class ScanRecord:
     test_responses: np.ndarray  # (test trials, neurons)
     test_predictions: np.ndarray  # (test trials, neurons)
     test_images: np.ndarray  # (test trials,) a number that repeats of an image share
-    example_images: np.ndarray  # a few training images, as the core takes them
+    example_images: np.ndarray  # some training images, as the core takes them
     cortex: np.ndarray  # (neurons, 2) scaled to within -1 and 1, or no rows
+
+    # These are empty for an imported network, and in runs from before format 4.
+    pixel_variances: np.ndarray = field(default_factory=_NONE.copy)  # (height, width) of the shrunk training images
+    largest_responses: np.ndarray = field(default_factory=_NONE.copy)  # (neurons,) to a training or validation image
+    linear_correlations: np.ndarray = field(default_factory=_NONE.copy)  # (neurons,) the baseline's test scores
+    trial_tiers: np.ndarray = field(default_factory=_NONE.copy)  # (trials,) indices in `TIERS`
+    trial_images: np.ndarray = field(default_factory=_NONE.copy)  # (trials,) the same for the same pixels
+    image_ids: list[str] | None = None  # each trial's, as the scan gave them
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """Its entry in run.json, and its arrays. The fit stores the network and what was dropped."""
         entry = {name: getattr(self, name) for name in _IN_MANIFEST} | {"scores": population_scores([self.test])}
-        return entry, {field.name: getattr(self, field.name) for field in fields(self) if field.type is np.ndarray}
+        return entry, {own.name: getattr(self, own.name) for own in fields(self) if own.type is np.ndarray}
 
     @classmethod
     def from_stored(
         cls, entry: dict[str, Any], arrays: dict[str, np.ndarray], network: Network, dropped: list[dict[str, Any]]
     ) -> "ScanRecord":
-        stored: dict[str, Any] = {name: entry[name] for name in _IN_MANIFEST} | arrays
+        stored: dict[str, Any] = {name: entry[name] for name in _IN_MANIFEST if name in entry} | arrays
         return cls(network=network, dropped=dropped, **stored)
 
     @property
@@ -74,7 +83,13 @@ class ScanRecord:
     def neurons(self) -> pd.DataFrame:
         x, y = np.where(self.fitted, self.network.image_positions().detach().cpu().numpy().T, np.nan)
         identity = {"scan": self.name, "neuron": range(len(x)), "neuron_id": self.names, "x": x, "y": y}
-        return pd.DataFrame(identity).join(self.test.neurons).assign(status=self.statuses)
+        linear = np.where(self.fitted, self.linear_correlations, np.nan) if len(self.linear_correlations) else np.nan
+        return pd.DataFrame(identity).join(self.test.neurons).assign(linear_correlation=linear, status=self.statuses)
+
+    @property
+    def tiers(self) -> pd.DataFrame:
+        trials = {"trial": np.arange(len(self.trial_tiers)), "image": self.trial_images, "image_id": self.image_ids}
+        return pd.DataFrame({"scan": self.name} | trials | {"tier": np.array(TIERS)[self.trial_tiers]})
 
     @property
     def picture_size(self) -> Size | None:

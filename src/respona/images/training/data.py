@@ -1,13 +1,13 @@
 """One scan as training takes it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from respona.images.data.split import check_enough
+from respona.images.data.split import LEFT_OUT, NO_IMAGES, TIERS, check_enough
 from respona.images.models.architecture import Architecture
 from respona.images.models.core import CoreShape, ReadoutKind
 from respona.images.models.scales import Scales
@@ -46,6 +46,11 @@ class TrainingData:
     test_images: np.ndarray
     dropped: list[dict[str, Any]]
 
+    # For each trial of the scan, also those that have no row:
+    trial_tiers: np.ndarray = field(default_factory=NO_IMAGES.copy)  # indices in `TIERS`
+    trial_fingerprints: np.ndarray = field(default_factory=NO_IMAGES.copy)
+    image_ids: np.ndarray | None = None
+
     def architecture(self, core: CoreShape, readout: ReadoutKind) -> Architecture:
         architecture = Architecture(
             image_shape=self.image_shape,
@@ -80,7 +85,9 @@ class TrainingData:
         train, validation = (rows[~tested[rows.numpy()]] for rows in (self.train, self.validation))
         check_enough(self.fingerprints, train.numpy(), validation.numpy(), "Give all scans the same test images")
         dropped = record_dropped("trials", {"another scan tests the image": self.trials[tested]})
-        return replace(self, train=train, validation=validation, dropped=self.dropped + dropped)
+        lost = np.isin(self.trial_fingerprints, fingerprints) & (self.trial_tiers != TIERS.index("test"))
+        tiers = np.where(lost, LEFT_OUT, self.trial_tiers).astype(np.int8)
+        return replace(self, train=train, validation=validation, dropped=self.dropped + dropped, trial_tiers=tiers)
 
 
 def spread(rows: Tensor, most: int) -> Tensor:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 
 from respona.compute.torch_state import own_random_numbers, torch_threads, usual_modes, whole_float32
@@ -18,13 +19,16 @@ from respona.images.results.fit import FitRecord, TrainingLog
 from respona.images.results.scan import ScanRecord
 from respona.images.settings import ImageSettings
 from respona.images.training.assembly import Scans, assemble
+from respona.images.training.baseline import linear_correlations
+from respona.images.training.data import TrainingData
 from respona.images.training.disk_cache import TrialStore
 from respona.images.training.loop import Checkpoint, train
 from respona.images.training.recipe import Recipe
 from respona.images.training.rehearsal import choose_route
 from respona.settings import Progress, no_progress
 
-EXAMPLE_IMAGES = 6
+EXAMPLE_IMAGES, EXAMPLE_VALUES = 100, 2**22  # at most
+TRIALS_AT_ONCE = 256
 
 
 @usual_modes()
@@ -88,7 +92,6 @@ def _scan_record(recipes: Sequence[Recipe], scan: int, validated: np.ndarray, se
         rows = data.test[some]
         predictions[some.numpy()] = network.respond(data.images[rows], data.states[rows]).cpu().numpy()
     validation = data.responses[data.validation].cpu().numpy()
-    _, examples = np.unique(data.fingerprints[data.train.numpy()], return_index=True)
     return ScanRecord(
         name=data.name,
         network=network,
@@ -103,8 +106,38 @@ def _scan_record(recipes: Sequence[Recipe], scan: int, validated: np.ndarray, se
         test_predictions=predictions,
         cortex=np.empty((0, 2)) if data.cortex is None else data.cortex.numpy(),
         test_images=data.test_images,
-        example_images=data.images[data.train[examples[:EXAMPLE_IMAGES]]].cpu().numpy(),
+        example_images=_example_images(data),
+        pixel_variances=_pixel_variances(data),
+        largest_responses=_largest_responses(data),
+        linear_correlations=linear_correlations(data),
+        trial_tiers=data.trial_tiers,
+        trial_images=pd.factorize(data.trial_fingerprints)[0],
+        image_ids=None if data.image_ids is None else data.image_ids.tolist(),
     )
+
+
+def _example_images(data: TrainingData) -> np.ndarray:
+    """Different ones, in the random order of their fingerprints."""
+    _, firsts = np.unique(data.fingerprints[data.train.numpy()], return_index=True)
+    count = min(EXAMPLE_IMAGES, EXAMPLE_VALUES // data.images[data.train[:1]].numel())
+    return data.images[data.train[firsts[:count]]].cpu().half().numpy()
+
+
+def _pixel_variances(data: TrainingData) -> np.ndarray:
+    parts = (data.images[rows].cpu() for rows in data.train.split(TRIALS_AT_ONCE))
+    sums = sum(torch.stack([images.sum(0), images.square().sum(0)]).double() for images in parts)
+    means, squares = torch.as_tensor(sums) / len(data.train)
+    return (squares - means**2).clamp(min=0).mean(0).float().numpy()
+
+
+def _largest_responses(data: TrainingData) -> np.ndarray:
+    """Over the rows that train or validate. Stray values have been taken out of those."""
+    parts = (data.responses[rows].cpu() for rows in data.shown.split(TRIALS_AT_ONCE))
+    largest = torch.stack([part.nan_to_num(-torch.inf).amax(0) for part in parts]).amax(0)
+    scales = data.scales
+    return (
+        largest.where(largest.isfinite(), torch.nan) * scales.response_scale.cpu() + scales.response_offset.cpu()
+    ).numpy()
 
 
 def _notes(recipes: Sequence[Recipe], settings: ImageSettings) -> Iterator[str]:

@@ -11,7 +11,7 @@ from torch import Tensor
 from respona.errors import UserError, listed
 from respona.images.data import screening
 from respona.images.data.scan import Scan
-from respona.images.data.split import Split
+from respona.images.data.split import LEFT_OUT, Split
 from respona.images.models.architecture import MAX_PIXELS
 from respona.images.models.core import CoreShape
 from respona.images.models.prediction import batches
@@ -30,6 +30,8 @@ def prepare(scan: Scan, split: Split, settings: ImageSettings, core: CoreShape, 
     factor = _shrink_factor(height, width, settings.shrink, core)
     behavior, pupil, unused = _states(scan, split.train, settings.behavior == "on")
     responses, rectified, screened_out = screened(scan.responses, split, settings.loss)
+    tiers = split.tiers(len(responses))
+    tiers[split.train[np.isnan(responses).all(axis=1)[split.train]]] = LEFT_OUT
     repeats = len(split.train) / len(np.unique(scan.image_of_trial[split.train]))
     if averaged := repeats >= 2 and not behavior.size + pupil.size:
         responses, split = _with_repeats_averaged(responses, scan.image_of_trial, split)
@@ -71,6 +73,9 @@ def prepare(scan: Scan, split: Split, settings: ImageSettings, core: CoreShape, 
         test_responses=scan.responses[split.test],
         test_images=scan.image_of_trial[split.test],
         dropped=dropped + record_dropped("arrays", {f"not used: {listed(unused)}": unused}),
+        trial_tiers=tiers,
+        trial_fingerprints=scan.fingerprints,
+        image_ids=scan.image_ids,
     )
 
 
