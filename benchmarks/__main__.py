@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import calibration, images, meis, sizes, spikes, unknown_times
+from benchmarks import calibration, images, meis, population, sizes, spikes, unknown_times
 from benchmarks.measure import ON_DEVICE, SHARED, hardware
 
 BENCHMARKS = {
@@ -16,6 +16,7 @@ BENCHMARKS = {
     "designs": spikes.designs,
     "unknown-times": unknown_times.spikes,
     "calcium": unknown_times.calcium,
+    "population": population.population,
     "recordings": spikes.recordings,
     "readout": images.readout,
     "step": images.step,

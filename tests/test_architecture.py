@@ -45,8 +45,8 @@ def test_imports_point_down_and_the_families_stay_apart():
         (respona.studies, "StudyResult run status"),
         (
             respona.spikes,
-            "ReadSettings SimulationSettings SpikeModel SpikeResult SpikeSettings "
-            "by_trial fit predict simulate to_phy to_scan",
+            "Population ReadSettings SimulationSettings SpikeModel SpikeResult SpikeSettings "
+            "by_trial fit population predict simulate to_phy to_scan",
         ),
         (
             respona.images,

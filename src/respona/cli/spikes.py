@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import App, Parameter
 
 import respona
-from respona.cli.console import print_outcome, progress_bars
+from respona.cli.console import print_outcome, print_place, progress_bars
 from respona.cli.options import FLATTENED, Images, Overwrite, Report, RunOut
 from respona.images.settings import ShownSettings
 from respona.spikes.read_settings import ColumnSettings, LineSettings, TraceSettings, TrialSettings
@@ -100,6 +100,26 @@ def predict(
         event_unit=event_unit, overwrite=overwrite, keep=False,
     )  # fmt: skip
     print(f"Wrote {out}")
+
+
+@app.command
+def population(
+    run: Path, /, *, out: Path, by: list[str] | None = None, animal: str | None = None, overwrite: Overwrite = False
+) -> None:
+    """Give the fraction of units that encode each term, and mean kernels, by group, and compare the groups.
+
+    Intervals and tests respect that units lie within sessions, and sessions within animals.
+
+    Args:
+        run: The run folder of a spike fit.
+        out: The folder for the tables and their page.
+        by: Columns of --units or --sessions, or session, each of which groups the units. Default: those with a few
+            values.
+        animal: The column that names the animal, or '' for conclusions about only the animals recorded. Default: the
+            one called animal, subject, mouse, rat or monkey.
+    """
+    print(respona.spikes.population(run, by=by, animal=animal, out=out, overwrite=overwrite).summary)
+    print_place(out)
 
 
 @app.command

@@ -6,11 +6,11 @@ __getattr__, __dir__, __all__ = public_names(
     __name__,
     classes={
         "estimator": ["SpikeModel"],
-        "result": ["SpikeResult"],
+        "result": ["Population", "SpikeResult"],
         "read_settings": ["ReadSettings"],
         "settings": ["SpikeSettings"],
         "validation": ["by_trial"],
         "simulation_settings": ["SimulationSettings"],
     },
-    commands={"spikes": ["fit", "predict", "simulate", "to_phy"], "scans": ["to_scan"]},
+    commands={"spikes": ["fit", "population", "predict", "simulate", "to_phy"], "scans": ["to_scan"]},
 )

@@ -1,11 +1,13 @@
 from respona.spikes.estimator import SpikeModel as SpikeModel
 from respona.spikes.read_settings import ReadSettings as ReadSettings
+from respona.spikes.result import Population as Population
 from respona.spikes.result import SpikeResult as SpikeResult
 from respona.spikes.settings import SpikeSettings as SpikeSettings
 from respona.spikes.simulation_settings import SimulationSettings as SimulationSettings
 from respona.spikes.validation import by_trial as by_trial
 from respona.workflows.scans import to_scan as to_scan
 from respona.workflows.spikes import fit as fit
+from respona.workflows.spikes import population as population
 from respona.workflows.spikes import predict as predict
 from respona.workflows.spikes import simulate as simulate
 from respona.workflows.spikes import to_phy as to_phy

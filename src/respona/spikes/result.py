@@ -1,5 +1,6 @@
 """The result that users get: the plain records and tables, with their figures and their ways to other tools."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -11,13 +12,26 @@ from respona.spikes.plots import cluster_panels, report
 from respona.spikes.plots.unit_panels import UnitPanels
 from respona.spikes.results import exports, stored
 from respona.spikes.results.findings import Findings
+from respona.spikes.results.population import PopulationRecord
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+class Population(PopulationRecord):
+    """The fraction of units that encode each term, and their mean kernels and contrasts, in all and by group."""
+
+
 class SpikeResult(Findings):
     """What a fit found, in any number of recordings. With several, a unit is named recording/unit."""
+
+    def population(self, by: str | Sequence[str] | None = None, *, animal: str | None = None) -> Population:
+        """The units as a whole, and by each column `by` of --units or --sessions; by default by those with few values.
+
+        `animal` is the column that names each unit's animal, or '' for conclusions about only the animals recorded. By
+        default it is the one called animal, subject, mouse, rat or monkey.
+        """
+        return Population.of(self.records, self.settings, by, animal)
 
     def plot(self, unit: object = None) -> "Figure":
         """A unit's kernels over its rasters; by default the best predicted unit's."""

@@ -15,7 +15,7 @@ from respona.spikes import readers
 from respona.spikes.methods.recordings import Plan, fit_parts
 from respona.spikes.model_file import with_model_file
 from respona.spikes.read_settings import ReadSettings
-from respona.spikes.result import SpikeResult
+from respona.spikes.result import Population, SpikeResult
 from respona.spikes.results import prediction
 from respona.spikes.results.stored import to_stored
 from respona.spikes.results.tables import TABLES
@@ -81,6 +81,36 @@ def load_spike_run(run: str | Path) -> SpikeResult:
     if not isinstance(result := runs.load(run), SpikeResult):
         raise UserError(f"{run} is not a spike run. Give the --out folder of `respona spikes fit`.")
     return result
+
+
+def population(
+    run: str | Path,
+    *,
+    by: str | Sequence[str] | None = None,
+    animal: str | None = None,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+) -> Population:
+    """The run's units as a whole and by group, as tables and a page in the folder `out`.
+
+    `by` and `animal` are those of `SpikeResult.population`.
+    """
+    result = load_spike_run(run)
+    if out is not None:
+        storage.check_destination(Path(out), overwrite)
+        if Path(out, storage.MODEL).exists():
+            raise UserError(f"{out} holds a fit, which this would replace. Choose another --out.")
+    with about(run):
+        found = result.population(by, animal=animal)
+    if out is not None:
+        with storage.new_run(Path(out), overwrite) as folder:
+            for name, table in found.tables.items():
+                write_table(table, folder / name)
+            settings = {"by": [own.by for own in found.groupings[1:]], "animal": found.nesting.animal_column}
+            source = {"run": {"name": Path(run).resolve().name, "sha256": storage.file_hash(Path(run, storage.MODEL))}}
+            contents = {"family": "population tables", "settings": settings, "summary": found.summary}
+            storage.write_manifest(folder, contents, source, ["scipy"])
+    return found
 
 
 def to_phy(run: str | Path, *, out: str | Path, recording: str | None = None, overwrite: bool = False) -> Path:

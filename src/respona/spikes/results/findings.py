@@ -1,13 +1,14 @@
 """The records of a fit of any number of recordings, with their tables and predictions."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from respona.errors import UserError, listed
-from respona.spikes.results import prediction, summary, tables
+from respona.spikes.results import population, prediction, summary, tables
 from respona.spikes.results.records import Part, UnitResult
 from respona.spikes.results.verdicts import common_kernels, kernel_profiles
 from respona.spikes.settings import SpikeSettings
@@ -47,7 +48,18 @@ class Findings:
 
     @property
     def summary(self) -> str:
-        return " ".join([*summary.findings(self.records, self.settings), *self.notes])
+        return " ".join([*summary.findings(self.records, self.settings), *self.usual_population[1], *self.notes])
+
+    @cached_property
+    def usual_population(self) -> tuple[population.PopulationRecord | None, list[str]]:
+        """That which the run and its report hold without being asked, if any, and the sentences about it."""
+        if not population.by_default(self.records, self.settings):
+            return None, []
+        try:
+            found = population.PopulationRecord.of(self.records, self.settings, None, None)
+        except UserError as error:  # a column that is in doubt must not cost the fit
+            return None, [f"The population was not analysed. {error} See `respona spikes population`."]
+        return found, found.findings + [found.nesting.description] * bool(found.findings)
 
     @property
     def notes(self) -> list[str]:

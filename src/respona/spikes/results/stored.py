@@ -38,6 +38,8 @@ def to_stored(result: Findings) -> Stored:
     for name, table_of in tables.TABLES.items():
         if name != "amplitudes" and (len(table := table_of(parts, settings)) or name in tables.ALWAYS):
             written[f"{name}.csv"] = table
+    if (population := result.usual_population[0]) is not None:
+        written |= population.tables
     model = stored_records.to_arrays([replace(part, recorded=None) for part in parts])  # type: ignore[arg-type]
     return Stored(manifest, model, stored_records.to_arrays([part.recorded for part in parts]), written)
 
