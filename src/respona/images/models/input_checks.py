@@ -1,12 +1,14 @@
 """Whether stimuli are of the size and on the scale that a network was fitted to."""
 
 from collections.abc import Container
+from typing import Protocol
 
 import numpy as np
 from torch import Tensor
 
 from respona.errors import UserError
 from respona.images.data.scan import Stimuli
+from respona.images.models.architecture import Architecture
 from respona.images.models.network import Network
 from respona.images.models.prediction import states_of
 from respona.images.models.scales import Scales
@@ -14,6 +16,13 @@ from respona.images.models.scales import Scales
 TOO_LARGE, TOO_FAINT = 20, 100  # times the monitor's range, and the other way
 MARGIN, OUTSIDE_SHARE = 0.1, 0.01  # images leave the range if this share of pixels is beyond it by this share of it
 STATE_TOLERANCE = 10  # standard deviations
+
+
+class Scaled(Protocol):
+    """A network of images or of movies."""
+
+    architecture: Architecture
+    scales: Scales
 
 
 def check_fits(network: Network, stimuli: Stimuli) -> None:
@@ -37,7 +46,7 @@ def pixel_sample(images: np.ndarray) -> np.ndarray:
     return np.r_[images.flat[drawn], images.min(), images.max()].astype(np.float32)
 
 
-def check_scales(network: Network, pixels: np.ndarray, states: Tensor) -> None:
+def check_scales(network: Scaled, pixels: np.ndarray, states: Tensor) -> None:
     """`pixels` are a `pixel_sample`, and `states` are standardised."""
     if _on_another_scale(pixels.astype(float), scales := network.scales):
         known = not scales.pixel_range.isnan().any()
@@ -75,7 +84,7 @@ def _on_another_scale(pixels: np.ndarray, scales: Scales) -> bool:
     return bool(leaves_range and (other_background or minus_one_to_one or standardised))
 
 
-def missing_states(network: Network, given: Container[str]) -> list[str]:
+def missing_states(network: Scaled, given: Container[str]) -> list[str]:
     """What the network takes, and is not given."""
     taken = {"behavior": network.architecture.behavior, "pupil_center": network.architecture.shifter}
     return [name for name, used in taken.items() if used and name not in given]

@@ -45,12 +45,7 @@ class Network(nn.Module):
 
     def states(self, count: int, behavior: Tensor | None = None, pupil_center: Tensor | None = None) -> Tensor:
         """(count, variables), standardised: any behaviour that the network takes, then any pupil position."""
-        median, sizes = self.scales.state_median, (self.architecture.behavior, 2 * self.architecture.shifter)
-        parts = [
-            usual.expand(count, -1) if given is None or not len(usual) else given.to(usual)
-            for given, usual in zip((behavior, pupil_center), median.split(sizes), strict=True)
-        ]
-        return self.scales.states(torch.cat(parts, dim=1))
+        return self.scales.given_states(self.architecture, count, behavior, pupil_center)
 
     def respond(self, pixels: Tensor, states: Tensor, neurons: Tensor | None = None) -> Tensor:
         """As `forward`, from standardised pixels and states."""

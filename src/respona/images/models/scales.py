@@ -48,3 +48,14 @@ class Scales(nn.Module):
 
     def states(self, states: Tensor) -> Tensor:
         return (torch.where(states.isnan(), self.state_median, states) - self.state_mean) / self.state_sd
+
+    def given_states(
+        self, architecture: Architecture, count: int, behavior: Tensor | None, pupil_center: Tensor | None
+    ) -> Tensor:
+        """(count, variables), standardised. What is not given is held at its median."""
+        median, sizes = self.state_median, (architecture.behavior, 2 * architecture.shifter)
+        parts = [
+            usual.expand(count, -1) if given is None or not len(usual) else given.to(usual)
+            for given, usual in zip((behavior, pupil_center), median.split(sizes), strict=True)
+        ]
+        return self.states(torch.cat(parts, dim=1))

@@ -28,7 +28,10 @@ TRIALS_AT_ONCE = 256
 def prepare(scan: Scan, split: Split, settings: ImageSettings, core: CoreShape, store: TrialStore) -> TrainingData:
     channels, height, width = scan.images.shape[1:]
     factor = _shrink_factor(height, width, settings.shrink, core)
-    behavior, pupil, unused = _states(scan, split.train, settings.behavior == "on")
+    behavior, pupil, unused = usable_states(
+        len(scan.images), scan.behavior, scan.pupil_center, split.train, settings.behavior == "on"
+    )
+    unused = [*scan.unused, *unused]
     responses, rectified, screened_out = screened(scan.responses, split, settings.loss)
     tiers = split.tiers(len(responses))
     tiers[split.train[np.isnan(responses).all(axis=1)[split.train]]] = LEFT_OUT
@@ -113,13 +116,15 @@ def _with_repeats_averaged(responses: np.ndarray, images: np.ndarray, split: Spl
     return means, replace(split, train=firsts[0], validation=firsts[1])
 
 
-def _states(scan: Scan, train: np.ndarray, wanted: bool) -> tuple[np.ndarray, np.ndarray, list[str]]:
+def usable_states(
+    trials: int, behavior: np.ndarray | None, pupil_center: np.ndarray | None, train: np.ndarray, wanted: bool
+) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """Behaviour and pupil, each without columns if it is absent or constant, as withheld behaviour is."""
-    parts, unused = [], list(scan.unused)
-    for name, values in (("behavior", scan.behavior), ("pupil_center", scan.pupil_center)):
+    parts, unused = [], []
+    for name, values in (("behavior", behavior), ("pupil_center", pupil_center)):
         if values is not None and not (wanted and np.ma.ptp(np.ma.masked_invalid(values[train]), 0).filled(0).any()):
             unused.append(name)
-        parts.append(np.empty((len(scan.images), 0), np.float32) if values is None or name in unused else values)
+        parts.append(np.empty((trials, 0), np.float32) if values is None or name in unused else values)
     return parts[0], parts[1], unused
 
 

@@ -54,9 +54,9 @@ class NoisyMasks(Places):
 
     def __init__(self, start: Tensor) -> None:
         super().__init__()
-        wide = blur(start[:, None], ENVELOPE_WIDTH)[:, 0]
+        wide = blur(start.abs()[:, None], ENVELOPE_WIDTH)[:, 0]
         self.register_buffer("start", start)
-        self.register_buffer("envelope", wide * (start.amax((1, 2)) / wide.amax((1, 2)))[:, None, None])
+        self.register_buffer("envelope", wide * (start.abs().amax((1, 2)) / wide.amax((1, 2)))[:, None, None])
         self.changes = nn.Parameter(torch.zeros_like(start))
         self.log_noise = nn.Parameter(torch.full((1,), math.log(FIRST_MASK_NOISE)))
 

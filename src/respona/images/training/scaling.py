@@ -28,6 +28,10 @@ class ResponseScaling:
     units: Tensor  # and how much more it calls one; NaN for a neuron that is not fitted
     means: Tensor  # in those units
 
+    def of(self, neurons: np.ndarray) -> "ResponseScaling":
+        statuses = [self.statuses[neuron] for neuron in neurons]
+        return ResponseScaling(self.rectified, statuses, self.zeros[neurons], self.units[neurons], self.means[neurons])
+
     def standardised(self, responses: np.ndarray) -> Tensor:
         scaled = (torch.from_numpy(responses) - self.zeros) / self.units
         return scaled.clamp(min=0) if self.rectified else scaled
