@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import calibration, images, meis, population, sizes, spikes, unknown_times
+from benchmarks import calibration, images, meis, movies, population, sizes, spikes, unknown_times
 from benchmarks.measure import ON_DEVICE, SHARED, hardware
 
 BENCHMARKS = {
@@ -29,6 +29,11 @@ BENCHMARKS = {
     "meis": meis.published,
     "mei-figure": meis.figure,
     "rapid": meis.rapid,
+    "retina": movies.retina,
+    "movie-filters": movies.filters,
+    "movie-drift": movies.drift,
+    "movie-lengths": movies.lengths,
+    "movie-neurons": movies.many_neurons,
     "reading": sizes.reading,
     "conversions": sizes.conversions,
     "readouts": sizes.readouts,

@@ -18,7 +18,7 @@ def _commands(parent, path):
 
 
 def _api():
-    for package in (respona, respona.spikes, respona.images, respona.studies):
+    for package in (respona, respona.spikes, respona.images, respona.movies, respona.studies):
         yield f"\n## {package.__name__}\n"
         for name in package.__all__:
             if isinstance(value := getattr(package, name), type) and issubclass(value, Options):

@@ -9,10 +9,11 @@ import respona
 
 SOURCE = Path(respona.__file__).parent
 LEVELS = {
-    "__main__": 5,
-    "cli": 4,
-    "studies": 3,
-    "workflows": 2,
+    "__main__": 6,
+    "cli": 5,
+    "studies": 4,
+    "workflows": 3,
+    "movies": 2,
     "spikes": 1,
     "images": 1,
 }  # everything else is the ground
@@ -41,7 +42,11 @@ def test_imports_point_down_and_the_families_stay_apart():
 @pytest.mark.parametrize(
     ("package", "names"),
     [
-        (respona, "UserError demo images inspect load report spikes studies"),
+        (respona, "UserError demo images inspect load movies report spikes studies"),
+        (
+            respona.movies,
+            "MovieModel MovieReading MovieResult MovieSettings RetinaSettings evaluate fit predict simulate",
+        ),
         (respona.studies, "StudyResult run status"),
         (
             respona.spikes,
@@ -66,7 +71,7 @@ def modules_after(*arguments):
     return set(done.stdout.split())
 
 
-@pytest.mark.parametrize("command", [[], ["spikes", "fit"], ["images", "fit"], ["study", "run"]])
+@pytest.mark.parametrize("command", [[], ["spikes", "fit"], ["images", "fit"], ["movies", "fit"], ["study", "run"]])
 def test_help_loads_nothing_heavy(command):
     assert not modules_after(*command, "--help") & {"torch", "numba", "numpy", "pandas"}
 

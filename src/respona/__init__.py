@@ -1,4 +1,4 @@
-"""Respona tells what makes a neuron fire: in time (`respona.spikes`) and in space (`respona.images`)."""
+"""Respona tells what makes a neuron fire: in time (`spikes`), in space (`images`), and in both (`movies`)."""
 
 import lazy_loader
 

@@ -1,4 +1,5 @@
 from . import images as images
+from . import movies as movies
 from . import spikes as spikes
 from . import studies as studies
 from .errors import UserError as UserError

@@ -83,7 +83,12 @@ def test_every_option_reaches_the_python_twin(command, monkeypatch):
         except Called as call:
             return str(call)
 
-    package = {"spikes": respona.spikes, "images": respona.images, "study": respona.studies}.get(command[0], respona)
+    package = {
+        "spikes": respona.spikes,
+        "images": respona.images,
+        "movies": respona.movies,
+        "study": respona.studies,
+    }.get(command[0], respona)
     monkeypatch.setattr(
         package, {"import": "import_checkpoint"}.get(command[-1], command[-1].replace("-", "_")), record
     )

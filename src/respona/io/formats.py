@@ -12,6 +12,7 @@ SUFFIXES = {
     "excel": (".xlsx", ".xlsm"),
     "parquet": (".parquet", ".pq", ".pqt"),
     "gzip": (".gz",),
+    "video": (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".ogv"),
     "checkpoint": (".pth", ".pt", ".tar", ".safetensors", ".ckpt"),
 }
 

@@ -22,7 +22,7 @@ from respona.spikes.data.recording import Recording
 from respona.spikes.read_settings import ReadSettings
 from respona.spikes.settings import SpikeSettings
 from respona.spikes.simulation import pulses, task
-from respona.studies.schema import RecordingSource, ScanSource, Study
+from respona.studies.schema import MovieSource, RecordingSource, ScanSource, Study
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Data:
     """One scan or recording. A simulated mouse of several scans gives one for each."""
 
     name: str
-    source: ScanSource | RecordingSource
+    source: ScanSource | RecordingSource | MovieSource
     folder: Path  # from which its paths count
     number: int = 0
 
@@ -53,7 +53,7 @@ class Subset:
 
 def data_by_name(study: Study, folder: Path) -> dict[str, list[Data]]:
     """A mouse's name stands for all its scans, and mouse/2 for one."""
-    found = {name: [Data(name, source, folder)] for name, source in (study.scans | study.recordings).items()}
+    found = {name: [Data(name, source, folder)] for name, source in getattr(study, study.sources).items()}
     for name, source in study.scans.items():
         if source.simulate is not None and source.simulate.scans > 1:
             found[name] = [Data(f"{name}/{at + 1}", source, folder, at) for at in range(source.simulate.scans)]

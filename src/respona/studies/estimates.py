@@ -1,6 +1,7 @@
 """Rough seconds of a fit on one thread of a recent CPU. A study scales them by how long its own fits have taken."""
 
 from respona.images.settings import ImageSettings
+from respona.movies.settings import MovieSettings
 from respona.spikes.settings import SpikeSettings
 
 USUAL_PIXELS, PUBLISHED_EPOCHS, OTHER_TRIALS = 36 * 64, 60, 600
@@ -31,6 +32,17 @@ def image_fit(settings: ImageSettings, neurons: int, images: int, pixels: int, s
     readout = 1e-4 + neurons * READOUT_PASS["factorized" if settings.readout == "factorized" else "gaussian"]
     training = epochs * (images + 30) * (core * learning + readout)
     return 1 + choosing + members * (training + (images + OTHER_TRIALS) * (core / 3 + 3 * readout))
+
+
+def movie_fit(settings: MovieSettings, neurons: int, frames: int, pixels: int) -> float:
+    from respona.movies.data.screen import MOST_PIXELS
+    from respona.movies.training.data import FRAMES_IN_STEP
+    from respona.movies.training.recipe import usual_epochs
+
+    pixels, epochs = min(pixels, MOST_PIXELS), settings.epochs or usual_epochs(frames / FRAMES_IN_STEP)
+    linear = 0.04 * neurons + 5e-10 * frames * pixels * neurons
+    step = 3e-5 + 2e-8 * pixels + (1e-6 + 6e-11 * pixels) * neurons
+    return 3 + linear + (settings.ensemble or 1) * epochs * frames * step
 
 
 def spike_fit(settings: SpikeSettings, units: int, cells: int) -> float:

@@ -18,6 +18,7 @@ from respona.errors import UserError, about
 from respona.images.data.scan import Scan
 from respona.images.settings import ImageSettings
 from respona.io import storage
+from respona.movies.settings import MovieReading, MovieSettings
 from respona.spikes.methods.recordings import plan
 from respona.spikes.read_settings import ReadSettings
 from respona.spikes.settings import SpikeSettings
@@ -31,9 +32,9 @@ FITS, NOTES, FEATURES = "fits", "notes", "notes/features"  # folders of the stud
 class Fit:
     data: tuple[Data, ...]
     hashes: tuple[str, ...]
-    settings: ImageSettings | SpikeSettings
+    settings: ImageSettings | SpikeSettings | MovieSettings
     seconds: float  # an estimate
-    reading: ReadSettings | None = None
+    reading: ReadSettings | MovieReading | None = None
     stage: str = ""
     condition: dict[str, Any] = field(default_factory=dict)  # as results.csv shows it
     neurons: Subset = field(default_factory=Subset)
@@ -81,7 +82,8 @@ def run_fit(fit: Fit, out: Path, threads: int, device: str | None = None) -> Non
         keep_freed_memory()  # this is always a worker's own process
         start = time.perf_counter()
         try:
-            (_fit_spikes if isinstance(fit.settings, SpikeSettings) else _fit_images)(fit, out, threads, device)
+            fitters = {SpikeSettings: _fit_spikes, ImageSettings: _fit_images, MovieSettings: _fit_movies}
+            fitters[type(fit.settings)](fit, out, threads, device)
             fit.write_note(out, seconds=round(time.perf_counter() - start, 2), estimate=fit.seconds)
         except (UserError, OSError) as error:
             fit.write_note(out, error=str(error))
@@ -118,11 +120,30 @@ def _fit_images(fit: Fit, out: Path, threads: int, device: str | None) -> None:
         fit_and_store(scans(), settings, source, fit.folder(out), features=out / FEATURES, gpu=device)
 
 
+def _fit_movies(fit: Fit, out: Path, threads: int, device: str | None) -> None:
+    from respona.compute.torch_state import torch_threads
+    from respona.movies.training.transfer import read_source
+    from respona.studies.movie_data import cut_movie, load_movie
+    from respona.workflows.movies import fit_and_store
+
+    assert isinstance(fit.settings, MovieSettings) and isinstance(fit.reading, MovieReading)
+    settings = fit.settings.model_copy(update={"core": str(out / FITS / fit.core_key)} if fit.core_key else {})
+    if (source := read_source(settings)) is not None and fit.core_hash is not None:
+        _check_unchanged(source.sha256, fit.core_hash)
+    movies = []
+    for own, digest in zip(fit.data, fit.hashes, strict=True):
+        with about(own.name):
+            _check_unchanged((movie := load_movie(own, fit.reading)).sha256, digest)
+            movies.append((own.name, cut_movie(movie, fit.neurons, fit.images)))
+    with torch_threads(threads):
+        fit_and_store(movies, settings, source, fit.folder(out), gpu=device, reading=fit.reading)
+
+
 def _fit_spikes(fit: Fit, out: Path, threads: int, device: str | None) -> None:
     from respona.workflows.spikes import fit_and_store
 
     settings = fit.settings
-    assert isinstance(settings, SpikeSettings) and fit.reading is not None
+    assert isinstance(settings, SpikeSettings) and isinstance(fit.reading, ReadSettings)
     if device and settings.method == "unrolled" and settings.device == "auto":
         settings = settings.model_copy(update={"device": device})
     plans = []

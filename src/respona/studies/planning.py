@@ -14,6 +14,7 @@ from respona.errors import UserError, about, listed
 from respona.images.data.split import FEWEST_IMAGES, split_trials
 from respona.images.settings import ImageSettings, MeiSettings
 from respona.io.storage import check_present
+from respona.movies.settings import MovieReading, MovieSettings
 from respona.settings import Progress
 from respona.spikes.methods.job import Job
 from respona.spikes.methods.recordings import plan
@@ -35,7 +36,7 @@ Counts = list[int | None]  # of those, or None for all
 class Size:
     sha256: str
     neurons: int
-    images: int  # that train; or, of a recording, the pieces that a fit cuts its time into
+    images: int  # or frames, that train; or, of a recording, the pieces that a fit cuts its time into
     pixels: int = 0
 
 
@@ -49,6 +50,7 @@ class Planner:
     def __init__(self, study: Study, folder: Path, progress: Progress, here: bool) -> None:
         """`here` says that the fits will run on this machine's devices."""
         self.here = here
+        self.subsets = ("neurons", "frames") if study.movies else SUBSETS  # as a stage calls them
         self.study, self.folder, self.progress = study, folder, progress
         self.data, self.fits = data.data_by_name(study, folder), dict[str, list[Fit]]()
         self._sizes: dict[Any, Size] = {}
@@ -72,8 +74,8 @@ class Planner:
         axes = {key: [value] for key, value in stage.settings.items()} | stage.grid
         if "seed" in axes:
             raise UserError("Give seeds as the stage's seeds.init, and not as a setting.")
-        axes.setdefault(self.study.sources, list(self.study.scans or self.study.recordings))
-        if "core" in axes and self.study.scans:
+        axes.setdefault(self.study.sources, list(getattr(self.study, self.study.sources)))
+        if "core" in axes and not self.study.recordings:
             axes["core"] = [core for value in axes["core"] for core in self._cores(value)]
         if math.prod(map(len, [*axes.values(), *vars(stage.seeds).values()])) > MOST_FITS:
             raise UserError(f"The grid and seeds come to over {MOST_FITS:,} fits. Make them smaller.")
@@ -123,8 +125,9 @@ class Planner:
                 )
             values |= table  # settings that go with this value alone
         chosen = self._named(values.pop(self.study.sources))
-        counts = [_count(name, values.pop(name, "all")) for name in SUBSETS]
-        template, sizes = (self._image_fit if self.study.scans else self._spike_fit)(values, chosen, counts)
+        counts = [_count(name, values.pop(name, "all")) for name in self.subsets]
+        planners = {"scans": self._image_fit, "recordings": self._spike_fit, "movies": self._movie_fit}
+        template, sizes = planners[self.study.sources](values, chosen, counts)
         if self.here and template.settings.device not in ("auto", "cpu"):
             from respona.compute.devices import choose_device
 
@@ -169,6 +172,25 @@ class Planner:
         )
         return Fit(scans, tuple(own.sha256 for own in sizes), settings, seconds, core_hash=digest, cores=staged), sizes
 
+    def _movie_fit(self, values: dict[str, Any], movies: tuple[Data, ...], counts: Counts) -> tuple[Fit, list[Size]]:
+        from respona.movies.training.transfer import read_source
+
+        core, staged, digest = values.pop("core", "none"), tuple[Fit, ...](), None
+        if isinstance(core, StagedCore):
+            staged, core = core.fits, core.label
+        elif isinstance(core, str):
+            core = None if core == "none" else str(self.folder / Path(core).expanduser())
+        reading, settings = MovieReading.take(values), MovieSettings.parse(values | {"core": core})
+        if not staged and (source := read_source(settings)) is not None:
+            digest = source.sha256
+        sizes = [self._checked(own, reading, counts, partial(_movie_size, own, reading)) for own in movies]
+        seconds = sum(
+            estimates.movie_fit(settings, counts[0] or own.neurons, counts[1] or own.images, own.pixels)
+            for own in sizes
+        )
+        hashes = tuple(own.sha256 for own in sizes)
+        return Fit(movies, hashes, settings, seconds, reading, core_hash=digest, cores=staged), sizes
+
     def _spike_fit(
         self, values: dict[str, Any], recordings: tuple[Data, ...], counts: Counts
     ) -> tuple[Fit, list[Size]]:
@@ -190,8 +212,8 @@ class Planner:
             if (own, how_read) not in self._sizes:
                 self._sizes[own, how_read] = measure()
             size = self._sizes[own, how_read]
-            for name, count in zip(SUBSETS, counts, strict=True):
-                if count is not None and count > (most := getattr(size, name)):
+            for name, count, most in zip(self.subsets, counts, (size.neurons, size.images), strict=True):
+                if count is not None and count > most:
                     raise UserError(
                         f"It has {most:,} {name} to train on, and the study asks for {count:,}. Ask for fewer, or all."
                     )
@@ -202,6 +224,15 @@ def _scan_size(own: Data, settings: ImageSettings) -> Size:
     scan, digest = data.load_scan(own, settings.resize)
     images = len(np.unique(scan.image_of_trial[split_trials(scan, 0).train]))
     return Size(digest, scan.responses.shape[1], images, math.prod(settings.resize or scan.images.shape[2:]))
+
+
+def _movie_size(own: Data, reading: MovieReading) -> Size:
+    from respona.studies.movie_data import load_movie, usual_split
+
+    movie = load_movie(own, reading)
+    return Size(
+        movie.sha256, movie.responses.shape[1], len(usual_split(movie).train), math.prod(movie.frames.frame_shape)
+    )
 
 
 def _recording_size(own: Data, settings: SpikeSettings, reading: ReadSettings) -> Size:

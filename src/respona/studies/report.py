@@ -19,6 +19,7 @@ IMAGE_SCORES = (
     "correlation", "correlation_to_average", "oracle", "explainable_variance", "feve", "r2_er", "snr", "snr_anscombe",
     "fraction_oracle", VALIDATION,
 )  # fmt: skip
+MOVIE_SCORES = (*IMAGE_SCORES, "ln_correlation", "ln_correlation_to_average", "gain_over_ln")
 SPIKE_SCORES = ("bits_per_spike", "variance_explained")
 CAPTIONS = {
     "means": "Means over the subset seeds, with 95% intervals. Of several initialisations, the best validated counts.",
@@ -33,7 +34,7 @@ def check_figures(study: Study, stages: dict[str, list[Fit]]) -> None:
         of_spikes = {SPIKE_SCORES[getattr(fit.settings, "noise", "") == "gaussian"] for fit in fits}
         named = (
             (conditions_of(fits), (figure.x, figure.lines, figure.panels)),
-            (IMAGE_SCORES if study.scans else of_spikes, figure.y),
+            (IMAGE_SCORES if study.scans else MOVIE_SCORES if study.movies else of_spikes, figure.y),
         )
         with about(f"figure {figure.title!r}"):
             for known, given in named:
@@ -123,7 +124,7 @@ def _label(name: str, value: Any) -> str:
 
 
 def report(study: Study, result: StudyResult, drawn: list[Section]) -> str:
-    simulated = [name for name, source in (study.scans | study.recordings).items() if source.simulate]
+    simulated = [name for name, source in getattr(study, study.sources).items() if source.simulate]
     progress = result.progress + f" These data are simulated: {', '.join(simulated)}." * bool(simulated)
     return Page(
         title=study.title,

@@ -8,6 +8,7 @@ from pydantic import Field, field_validator, model_validator
 
 from respona.errors import UserError, about, listed
 from respona.images.settings import MeiSettings, MouseSettings
+from respona.movies.settings import RetinaSettings
 from respona.settings import Options
 from respona.spikes.simulation_settings import SimulationSettings
 
@@ -24,16 +25,26 @@ class Source(Options):
         return self
 
 
-class ScanSource(Source):
+class PathSource(Source):
     path: str | None = None
     responses: str | None = None
-    axes: str | None = None
-    simulate: MouseSettings | None = None
 
     @model_validator(mode="before")
     @classmethod
     def _from_path(cls, value: Any) -> Any:
         return {"path": value} if isinstance(value, str) else value
+
+
+class ScanSource(PathSource):
+    axes: str | None = None
+    simulate: MouseSettings | None = None
+
+
+class MovieSource(PathSource):
+    spikes: str | None = None
+    calcium: str | None = None
+    frame_times: str | None = None
+    simulate: RetinaSettings | None = None
 
 
 class RecordingSource(Source):
@@ -96,14 +107,15 @@ class Study(Options):
     threads: int = Field(1, ge=1, le=256)  # of each fit; the same everywhere, so that the scores are too
     scans: dict[Name, ScanSource] = Field(default_factory=dict)
     recordings: dict[Name, RecordingSource] = Field(default_factory=dict)
+    movies: dict[Name, MovieSource] = Field(default_factory=dict)
     stage: list[Stage] = Field(min_length=1)
     figure: list[Figure] = Field(default_factory=list)
     slurm: Slurm = Slurm.parse({})
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if bool(self.scans) == bool(self.recordings):
-            raise ValueError("A study needs either [scans] or [recordings]")
+        if sum(map(bool, (self.scans, self.recordings, self.movies))) != 1:
+            raise ValueError("A study needs either [scans] or [recordings] or [movies]")
         if len(set(names := [stage.name for stage in self.stage])) < len(names):
             raise ValueError(f"Each [[stage]] needs a name of its own, and they are {listed(names)}")
         if unknown := [name for figure in self.figure for name in figure.stages if name not in names]:
@@ -113,7 +125,7 @@ class Study(Options):
     @property
     def sources(self) -> str:
         """The key by which a stage names its data."""
-        return "scans" if self.scans else "recordings"
+        return "scans" if self.scans else "movies" if self.movies else "recordings"
 
 
 def read_study(path: Path) -> Study:

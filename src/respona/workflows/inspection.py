@@ -17,21 +17,51 @@ from respona.spikes.settings import SpikeSettings
 from respona.status import Inspection, describe_dropped
 
 _OF_SCANS = r"(^|/)(data/images/\d+|images)\.npy$|\.(png|jpe?g)$"
+_OF_MOVIES = r"^stimulus\.npy$|(^|/)data/videos/0\.npy$"
 
 
 def inspect(path: str | Path, *, sample_rate: float | None = None) -> Inspection:
-    """Of spikes, events, traces, a scan, two-photon output, a checkpoint or a run. `sample_rate` is in Hz."""
+    """Of spikes, events, traces, a scan, a movie, two-photon output, a checkpoint or a run. `sample_rate` is in Hz."""
     storage.check_present([path := Path(path)])
     path = Path(f"./{path}").absolute() if str(path).startswith("-") else path
     with about(path):
-        describe = _describe_run if (path / storage.MANIFEST).is_file() else _image_file_describer(path)
+        describe = _describe_run if (path / storage.MANIFEST).is_file() else _movie_describer(path)
+        describe = describe or _image_file_describer(path)
         if describe is None and (reader := registry.reader_of(path)) is not None:
             request = Request.of(SpikeSettings.parse({"sample_rate": sample_rate}))
-            return _with_imaging(_with_own_events(reader.describe(path, request), path, reader), path)
+            found = _with_imaging(_with_own_events(reader.describe(path, request), path, reader), path)
+            return _with_stimuli(found, path)
         describe = describe or _folder_describer(path)
     if sample_rate is not None:
         raise UserError(f"{path} counts nothing in samples. Leave out --sample-rate.")
     return describe(path)
+
+
+def _movie_describer(path: Path) -> Callable[[Path], Inspection] | None:
+    """An .npy of frames cannot be told from one of images."""
+    if (stored := format_of(path)) in ("npz", "zip"):
+        with arrays.files_in(path) as files:
+            names = [name.lower() for name in files]
+        is_movie = "images.npy" not in names and any(re.search(_OF_MOVIES, name) for name in names)
+    else:
+        is_movie = stored == "video" or any((path / name).is_file() for name in ("stimulus.npy", "data/videos/0.npy"))
+    if not is_movie:
+        return None
+    from respona.movies.readers.description import describe_movie
+
+    return describe_movie
+
+
+def _with_stimuli(found: Inspection, path: Path) -> Inspection:
+    """An NWB file's stimulus series may be movies."""
+    if format_of(path) != "nwb":
+        return found
+    with opened_nwb(path) as file:
+        if not file.stimulus:
+            return found
+        from respona.movies.readers.description import with_stimuli
+
+        return with_stimuli(found, path, file)
 
 
 def _image_file_describer(path: Path) -> Callable[[Path], Inspection] | None:

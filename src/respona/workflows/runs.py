@@ -1,4 +1,4 @@
-"""Opening a run of either family, and writing its report."""
+"""Opening a run of any family, and writing its report."""
 
 import re
 import shlex
@@ -14,6 +14,7 @@ from respona.settings import Progress, no_progress
 
 if TYPE_CHECKING:
     from respona.images.result import ImageResult
+    from respona.movies.result import MovieResult
     from respona.spikes.result import SpikeResult
 
 FIGURE_FORMATS = ("pdf", "svg", "png")
@@ -21,10 +22,11 @@ FIGURE_FORMATS = ("pdf", "svg", "png")
 FAMILIES = {
     "spikes": ("spikes.result", "spikes.plots.report"),
     "images": ("images.result", "images.plots.report"),
+    "movies": ("movies.result", "movies.plots.report"),
 }
 
 
-def load(run: str | Path) -> "SpikeResult | ImageResult":
+def load(run: str | Path) -> "SpikeResult | ImageResult | MovieResult":
     """The result in a run folder."""
     stored = storage.read_run(Path(run))
     if (family := stored.manifest.get("family")) not in FAMILIES:
@@ -53,7 +55,7 @@ def report(
         raise UserError(f"--format is that of --figures, and one of {', '.join(FIGURE_FORMATS)}.")
     result, extra = load(run), {}
     if meis is not None and result.family != "images":
-        raise UserError(f"{run} is a spike run, which has no most exciting inputs. Leave out --meis.")
+        raise UserError(f"--meis is for runs of images, and {run} is one of {result.family}. Leave it out.")
     if result.family == "images":
         from respona.images.plots.gallery import stored_meis
 
@@ -77,7 +79,7 @@ def save_figures(figures: Mapping[str, Any], folder: Path, formats: Sequence[str
 
 
 def write_report(
-    result: "SpikeResult | ImageResult", run: str | Path, progress: Progress = no_progress, **extra: Any
+    result: "SpikeResult | ImageResult | MovieResult", run: str | Path, progress: Progress = no_progress, **extra: Any
 ) -> Path:
     """Of a run that is already stored, which a failure here must not seem to have cost."""
     again = shlex.join(["respona", "report", str(run)])

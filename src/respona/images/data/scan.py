@@ -13,6 +13,7 @@ from respona.errors import UserError
 from respona.io.arrays import check_bytes
 
 MAX_CHANNELS, MAX_BEHAVIOR = 16, 64
+USE_MOVIES = "For a movie, give its plain frames to `respona movies fit`, which learns the lags."
 Size = tuple[int, int]  # height and width
 
 
@@ -143,7 +144,7 @@ def check_images(values: Any, first: int = 0) -> np.ndarray:
     if images.ndim != 4 or not images.size or images.shape[1] > MAX_CHANNELS:
         raise UserError(
             f"The images have shape {np.shape(_plain(values))}. Give (trials, height, width), or "
-            f"(trials, channels, height, width) with at most {MAX_CHANNELS} channels."
+            f"(trials, channels, height, width) with at most {MAX_CHANNELS} channels. {USE_MOVIES}"
         )
     extremes = np.array([images.min(axis=(1, 2, 3)), images.max(axis=(1, 2, 3))], float)
     if len(bad := np.flatnonzero(~(np.abs(extremes) < 1e15).all(axis=0))):

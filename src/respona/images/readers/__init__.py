@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from respona.errors import UserError, about, listed
-from respona.images.data.scan import Scan, Size, Stimuli
+from respona.images.data import movie_signs
+from respona.images.data.scan import USE_MOVIES, Scan, Size, Stimuli
 from respona.images.readers import folders, pictures
 from respona.images.readers.folders import Contents
 from respona.io import arrays
+from respona.io.formats import format_of
 from respona.io.storage import check_present, distinct_names
 
 STATES = ("behavior", "pupil_center")
@@ -71,6 +73,8 @@ def _read(
     if suffix == ".npy" and path.is_file():
         contents = {"images": arrays.load_array(path)} if "images" in wanted else {}, ["images"]
     with about(path):
+        if format_of(path) == "video":
+            raise UserError(f"It is a video. {USE_MOVIES}")
         if suffix in arrays.HDF5 and path.is_file():
             contents = folders.read_hdf5(path, wanted)
         elif contents is None:
@@ -81,6 +85,7 @@ def _read(
         if responses is not None or axes is not None:
             raise UserError("--responses and --axes are for a folder or zip of pictures. Leave them out.")
         if missing := [name for name in required if name not in contents[0]]:
+            movie_signs.check_names(contents[1])
             raise UserError(
                 f"There is no array {listed(missing)}, only {listed(contents[1])}. Save {listed(required)}."
             )

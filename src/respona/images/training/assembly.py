@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from respona.errors import UserError, about
+from respona.images.data.movie_signs import check_not_a_movie
 from respona.images.data.scan import Scan
 from respona.images.data.split import NO_IMAGES, split_trials
 from respona.images.models.core import Core, CoreShape, ReadoutKind
@@ -66,6 +67,7 @@ def _prepare(
     prepared = []
     for label, scan in scans:
         with about(label):
+            check_not_a_movie(scan)
             scan = scan if settings.resize is None else scan.resized(settings.resize)
             prepared.append(prepare(scan, split_trials(scan, settings.seed, seen_by_core), settings, core, store))
             if settings.cortex_map in ("affine", "mlp") and prepared[-1].cortex is None:

@@ -1,0 +1,1 @@
+"""Checked movies: their frames, times, repeats and tiers."""

@@ -1,0 +1,37 @@
+"""The results that users get: the plain records, with their figures."""
+
+from typing import TYPE_CHECKING
+
+from respona.errors import UserError
+from respona.movies.plots import panels, report
+from respona.movies.results.fit import FitRecord
+from respona.page.panels import draw
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class MovieResult(FitRecord):
+    """Fitted models with their fields and scores, as a run folder holds them."""
+
+    def plot(self, recording: str | None = None) -> "Figure":
+        """The scores beside the baseline's, the mosaic of the fields, and each cluster's time course."""
+        chosen = self.recording(recording)
+        own = self.neurons[self.neurons["recording"] == chosen.name]
+        return draw([panels.against_baseline(own), panels.mosaic(chosen, own), panels.cluster_courses(self)])
+
+    def plot_neuron(self, neuron: int, recording: str | None = None) -> "Figure":
+        """Its field, time course and nonlinearity, and some of its test responses beside the predictions."""
+        if neuron not in range(count := len((chosen := self.recording(recording)).statuses)):
+            raise UserError(f"There is no neuron {neuron!r}. They count from 0 to {count - 1}.")
+        return draw(panels.neuron(chosen, neuron), columns=2)
+
+    def figures(self) -> dict[str, "Figure"]:
+        """Those of the report, by their titles."""
+        found: dict[str, Figure] = {section.title: section.figure() for section in report.sections(self)}
+        if len(scored := self.neurons.dropna(subset="correlation").nlargest(1, "correlation")):
+            found["Best neuron"] = self.plot_neuron(scored["neuron"].iloc[0], scored["recording"].iloc[0])
+        return found
+
+
+from_stored = MovieResult.from_stored  # by this name `workflows.runs` opens a run of any family
