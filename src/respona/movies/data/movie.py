@@ -50,7 +50,7 @@ class Stimulus:
 @dataclass(frozen=True)
 class Movie(Stimulus):
     name: str
-    responses: np.ndarray  # (frames, neurons) float32, NaN where missing
+    responses: np.ndarray  # (frames, neurons) float32, NaN where missing; or bytes, if all are small counts
     tiers: np.ndarray | None  # (frames,) an index into `tier_names`
     tier_names: np.ndarray  # lower-case text
     neuron_ids: list[str] | None
@@ -130,4 +130,6 @@ def _check_responses(values: Any, frames: int) -> np.ndarray:
     extremes = np.array([np.fmin.reduce(responses), np.fmax.reduce(responses)], float)
     if len(bad := np.flatnonzero((abs(extremes) > 1e15).any(axis=0))):
         raise UserError(f"A response of neuron {bad[0]} is infinite. Mark it as missing, with NaN.")
-    return responses.astype(np.float32, copy=False)
+    parts = np.array_split(responses, -(-responses.size // 2**20))
+    are_counts = extremes.min() >= 0 and extremes.max() < 256 and all((part == part // 1).all() for part in parts)
+    return responses.astype(np.uint8 if are_counts else np.float32, copy=False)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-import torch.nn.functional as F
+from scipy import ndimage
 from torch import Tensor
 
 from respona.movies.data.screen import Screen
@@ -24,6 +24,7 @@ ROUNDS, FIRST_MOVES = 4, 3  # the latter are of the window, in the first round
 LONGEST_SECONDS, LONGEST_LAGS = 2.0, 160  # of a filter, unless the user says
 DRIFT_SECONDS = 30  # the search for a field ignores changes of the rate that are slower
 VALUES_AT_ONCE = 2**21  # frames times channels times neurons
+MOST_GROUPS = 64  # each passes over the movie, and takes about half the memory of so many groups' responses
 AVERAGES_AT_ONCE = 2**24  # values of the response-triggered averages
 PRUNING = (3.0, 20.0)  # a second component's chi-square must exceed the first times its freedom, plus the second
 Responses = Callable[[np.ndarray], Tensor]  # from some neurons to their (training frames, neurons)
@@ -34,8 +35,8 @@ def longest_lags(screen: Screen, train: np.ndarray) -> int:
 
 
 def in_groups(screen: Screen, frames: int, neurons: np.ndarray) -> list[np.ndarray]:
-    """So few neurons at a time that memory does not grow with the movie's length or with their number."""
-    by_time = VALUES_AT_ONCE // (frames * screen.shape[0])
+    """So few neurons at a time that memory hardly grows with the movie's length."""
+    by_time = max(VALUES_AT_ONCE // (frames * screen.shape[0]), len(neurons) // MOST_GROUPS)
     size = max(4, min(by_time, AVERAGES_AT_ONCE // (PROBES * math.prod(screen.shape)), 256))
     return np.array_split(neurons, -(-len(neurons) // size))
 
@@ -76,10 +77,12 @@ def course_ends(courses: Tensor) -> Tensor:
 def first_look(series: Series, spectrum: Spectrum) -> tuple[Location, Tensor]:
     """The location, and the (neurons, 1) precision of the responses about their drift."""
     span = series.screen.stimulus.timeline.count(DRIFT_SECONDS)
-    reach = torch.arange(series.length)[:, None].add(torch.tensor([-span, span])).clamp(0, series.length).T
-    sums, counts = (F.pad(own.cumsum(1, dtype=torch.float64), (1, 0)) for own in (series.responses, series.known))
-    drift = (sums[:, reach[1]] - sums[:, reach[0]]) / (counts[:, reach[1]] - counts[:, reach[0]]).clamp(min=1)
-    residuals = series.responses - drift.float()
+    sums, counts = (
+        torch.from_numpy(ndimage.uniform_filter1d(own.numpy(), 2 * span + 1, mode="constant"))
+        for own in (series.responses, series.known.float())
+    )
+    drift = sums / counts.clamp(min=0.25 / span)
+    residuals = series.responses - drift
     residuals = (residuals - series.mean(residuals)) * series.known
     precision = 1 / series.mean(residuals.square()).clamp(min=1e-6)
     return locate(series, spectrum, residuals * precision), precision

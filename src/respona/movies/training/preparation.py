@@ -23,7 +23,7 @@ from respona.movies.settings import MovieSettings
 from respona.movies.training.data import Recording, StandardResponses
 from respona.status import dropped_by_status, record_dropped
 
-RESPONSES_AT_ONCE, FEWEST_AT_ONCE = 2**21, 4096  # values, and frames
+RESPONSES_AT_ONCE, FEWEST_AT_ONCE = 2**20, 16_384  # values, and frames
 NO_FRAMES = np.empty(0, int)
 
 
@@ -43,7 +43,7 @@ def prepare(movie: Movie, settings: MovieSettings, familiar: np.ndarray, device:
 
     at_once = max(FEWEST_AT_ONCE, RESPONSES_AT_ONCE // movie.responses.shape[1])
     responses, rectified, strays = _screened(movie.responses, np.r_[split.train, split.validation], at_once, settings)
-    scaling = scale_responses(scales, responses[evenly(split.train, at_once)], rectified)
+    scaling = scale_responses(scales, responses[evenly(split.train, at_once)].astype(np.float32), rectified)
     dropped = movie.dropped + split.dropped + strays + record_dropped("arrays", {"not used": unused})
     screen = Screen(movie, scales, shrink, getattr(torch, choose_precision(settings.precision, CPU)))
     return Recording(
@@ -83,12 +83,12 @@ def _screened(
     for part in range(parts):
         frames = seen[part::parts]
         values, rectified, dropped = screened(
-            responses[frames], trials.Split(np.arange(len(frames)), NO_FRAMES, NO_FRAMES, []), loss
+            responses[frames].astype(np.float32), trials.Split(np.arange(len(frames)), NO_FRAMES, NO_FRAMES, []), loss
         )
         if not part:
             loss = "auto" if rectified else "gaussian"
         if dropped:
-            clean = responses.copy() if clean is responses else clean
+            clean = responses.astype(np.float32) if clean is responses else clean
             clean[frames] = values
             counts |= {entry["reason"]: counts.get(entry["reason"], 0) + entry["count"] for entry in dropped}
     entries = [{"what": "responses", "reason": why, "count": count, "which": []} for why, count in counts.items()]
