@@ -69,7 +69,11 @@ def split_frames(movie: Movie, moments: Moments, lags: int | None, familiar: np.
     }
     kept = ~np.logical_or.reduce(list(reasons.values()))
     train, validation, test = (np.flatnonzero(tier & kept) for tier in (train, validation, test))
-    remedy = "Give a longer movie" if movie.tiers is None else "Give tiers in long blocks, or leave them out"
+    remedy = (
+        "Give a longer movie, whose repeats count once"
+        if movie.tiers is None
+        else "Give tiers in long blocks, or leave them out"
+    )
     check_enough(train, validation, remedy)
     return Split(train, validation, test, gap, dropped_frames(reasons))
 

@@ -111,7 +111,8 @@ class GroupFit:
     def improve_fields(self, prune: bool) -> None:
         self._separate(self.courses, self.fields)
         gradient = self._field_gradient()
-        information = self.spectrum.filtered(self.courses) * self.likelihood.weights.sum(1)[:, None, None, None]
+        gains = self.likelihood.whitening.gains(self.spectrum.length)[:, None, None]
+        information = self.spectrum.filtered(self.courses, gains) * self.likelihood.information[:, None, None, None]
         before = to_frequencies(self.fields)
         fields, self.field_freedom = solve_fields(gradient + information * before, information, self.window)
         if prune:
@@ -135,7 +136,8 @@ class GroupFit:
         gradient = series.inverse(series.transform(self.likelihood.scores)[:, None] * transformed.conj(), lags)
         # The covariance of two projections at two lags depends only on the difference of those.
         apart = torch.arange(lags)[:, None] - torch.arange(lags)
-        mean_weights = self.likelihood.weights.sum(1) / series.length
+        mean_weights = self.likelihood.information / series.length
+        transformed *= self.likelihood.whitening.gains(series.padded)[:, None]
         information = torch.stack([
             weight * torch.fft.irfft(own.conj()[:, None] * own, series.padded)[..., apart]
             for weight, own in zip(mean_weights, transformed, strict=True)
@@ -174,10 +176,7 @@ class GroupFit:
 
     def _safe_share(self, drives: Tensor, expected: Tensor) -> Tensor:
         """(neurons,) of a step, where the likelihood along it curves more than the spectrum had said."""
-        weights, change = self.likelihood.weights, drives - self.drives
-        change -= (weights * change).sum(1, keepdim=True) / (weights.sum(1, keepdim=True) + 1e-30)
-        share = (1.25 * expected + 1) / ((weights * change.square()).sum(1) + 1)
-        return share.clamp(max=1)
+        return ((1.25 * expected + 1) / (self.likelihood.curvature(drives - self.drives) + 1)).clamp(max=1)
 
     def _move_window(self) -> None:
         """Each component counts by the variance that it gives the drive."""

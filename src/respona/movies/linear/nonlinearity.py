@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from respona.movies.linear.series import Series
+from respona.movies.linear.whitening import Whitening
 from respona.movies.models.linear import KNOTS, interpolate, knot_positions
 
 BENDING = 0.5  # the prior's standard deviation of the change in slope, over one standard deviation of the drive
@@ -18,9 +19,19 @@ class Likelihood:
     """Divided by each neuron's dispersion, and derived by its drive."""
 
     scores: Tensor  # (neurons, time)
-    weights: Tensor  # (neurons, time) Fisher's information
+    slopes: Tensor  # (neurons, time) of the response, in units of the whitened noise; their squares are the information
+    whitening: Whitening
     bounds: Tensor  # as in `LinearNonlinear`
     table: Tensor
+
+    @property
+    def information(self) -> Tensor:
+        """(neurons,) on a drive that is white after whitening."""
+        return self.slopes.square().sum(1)
+
+    def curvature(self, change: Tensor) -> Tensor:
+        """(neurons,) along this change of the drives, whose mean the nonlinearity would take up."""
+        return self.whitening(_times_slopes(change, self.slopes)).square().sum(1)
 
 
 def fit_nonlinearity(series: Series, drives: Tensor, rectified: bool) -> Likelihood:
@@ -43,9 +54,22 @@ def fit_nonlinearity(series: Series, drives: Tensor, rectified: bool) -> Likelih
 
     slopes = interpolate(torch.gradient(curve, dim=1)[0] / spacing, positions) * series.known
     rates = interpolate(curve, positions).exp() if rectified else interpolate(curve, positions)
-    scores, weights = (series.responses - rates) * slopes, slopes.square() * (rates if rectified else 1)
-    dispersion = _dispersion(scores, weights, centred)
-    return Likelihood(scores / dispersion, weights / dispersion, bounds, curve.exp() if rectified else curve)
+    noise = rates.clamp(min=1e-4).sqrt() if rectified else torch.ones(())
+    residuals, slopes = (series.responses - rates) * series.known / noise, slopes * noise
+    whitening = Whitening.of(residuals)
+    variance, residuals = series.mean(residuals.square()), whitening(residuals) * series.known
+    # An indicator smears the response after the nonlinearity. Where noise is slow, a straight line misleads less.
+    slowness = (2 - 2 * series.mean(residuals.square()) / (variance + 1e-30)).clamp(0, 1)
+    slopes = slopes.lerp(series.mean(slopes), slowness) * series.known
+    dispersion = _dispersion(residuals, whitening(_times_slopes(centred, slopes)) * series.known)
+    scores = slopes * whitening.transposed(residuals) / dispersion
+    return Likelihood(scores, slopes / dispersion.sqrt(), whitening, bounds, curve.exp() if rectified else curve)
+
+
+def _times_slopes(drives: Tensor, slopes: Tensor) -> Tensor:
+    """Less their mean under the information."""
+    weights = slopes.square()
+    return slopes * (drives - (weights * drives).sum(1, keepdim=True) / (weights.sum(1, keepdim=True) + 1e-30))
 
 
 def _smooth_curve(counts: Tensor, sums: Tensor, stiffness: Tensor, rectified: bool) -> Tensor:
@@ -62,13 +86,12 @@ def _smooth_curve(counts: Tensor, sums: Tensor, stiffness: Tensor, rectified: bo
     return curve
 
 
-def _dispersion(scores: Tensor, weights: Tensor, drives: Tensor) -> Tensor:
+def _dispersion(residuals: Tensor, along: Tensor) -> Tensor:
     """(neurons, 1) the variance of the score along the filter, over what independent frames would give.
 
-    Summing within blocks counts the slow noise of calcium, and a drift that goes with a slow movie.
+    Summing within blocks counts what whitening leaves, such as a drift that goes with a slow movie.
     """
-    along = drives - (weights * drives).sum(1, keepdim=True) / (weights.sum(1, keepdim=True) + 1e-30)
-    products = scores * along
+    products = residuals * along
     in_blocks = torch.stack([block.sum(1) for block in products.tensor_split(BLOCKS, dim=1)], 1)
     variance = torch.maximum(in_blocks.square().sum(1), products.square().sum(1))
-    return ((variance + 1e-20) / ((weights * along.square()).sum(1) + 1e-20)).clamp(min=1e-6)[:, None]
+    return ((variance + 1e-20) / (along.square().sum(1) + 1e-20)).clamp(min=1e-6)[:, None]

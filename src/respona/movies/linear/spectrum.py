@@ -47,9 +47,12 @@ class Spectrum:
         power[1 : (length + 1) // 2] *= 2  # for the negative frequencies
         self.power = power / (count * length)  # (temporal frequencies, channels, channels, rows, columns)
 
-    def filtered(self, courses: Tensor) -> Tensor:
-        """(..., rows, columns) the variance at each spatial frequency, after (..., channels, lags) filters."""
-        gains = torch.fft.rfft(courses, self.length)
+    def filtered(self, courses: Tensor, further: Tensor | float = 1.0) -> Tensor:
+        """(..., rows, columns) the variance at each spatial frequency, after (..., channels, lags) filters.
+
+        `further` are the gains of a second filter, at each temporal frequency.
+        """
+        gains = torch.fft.rfft(courses, self.length) * further
         pairs = torch.einsum("...cf,...df->...fcd", gains, gains.conj()).real
         return torch.tensordot(pairs, self.power, 3).clamp(min=0)
 

@@ -151,7 +151,7 @@ class FitRecord:
                 f"With the mean of the repeats it is {self._with_interval('correlation_to_average')}, and the "
                 f"baseline's {self._with_interval('ln_correlation_to_average')}."
             )
-        sentences.append(f"{self.neurons['responsive'].sum():,} neurons clearly answer the movie.")
+        sentences.append(f"The movie clearly drives {self.neurons['responsive'].sum():,} of the neurons.")
         return " ".join([*sentences, *self.notes])
 
     def _with_interval(self, name: str) -> str:

@@ -7,6 +7,7 @@ from respona.spikes.stats.clusters import cluster, similarity
 
 HALF_MAXIMUM = 2 * np.sqrt(2 * np.log(2))  # a Gaussian's full width there, in standard deviations
 FIRST_LOBE = 0.5  # the polarity is that of the first lobe to reach this share of the largest
+BOTH_WAYS = 0.5  # a cell is on-off if the opposite of its filter raises the rate by this share of what the filter does
 SIZE_TOLERANCE = 1.0  # in log diameter: the standard deviation with which likeness falls
 MOST_CLUSTERED = 2000  # the others join the cluster of the neuron that they are most like
 NEURONS_AT_ONCE, ROUNDS = 64, 30
@@ -64,6 +65,13 @@ def timing(courses: np.ndarray, frame_rate: float) -> pd.DataFrame:
             ("on" if sign > 0 else "off", (peak + between) / frame_rate, -upright[peak:].min() / (height + 1e-30))
         )
     return pd.DataFrame(rows, columns=["polarity", "latency", "biphasic"])
+
+
+def rises_both_ways(tables: np.ndarray) -> np.ndarray:
+    """Of (neurons, knots) nonlinearities. The outer knots rest on few frames, and do not count."""
+    inner = tables[:, tables.shape[1] // 5 : -(tables.shape[1] // 5)]
+    rises = inner - inner.min(1, keepdims=True)
+    return rises[:, 0] > BOTH_WAYS * rises[:, -1]
 
 
 def clusters(courses: np.ndarray, diameters: np.ndarray, polarities: np.ndarray) -> np.ndarray:

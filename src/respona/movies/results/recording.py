@@ -39,7 +39,7 @@ class RecordingRecord:
     fields: np.ndarray  # (neurons, height, width) in shrunk pixels, of unit norm and positive at the peak
     time_courses: np.ndarray  # (neurons, channels, lags) of unit norm
     is_linear: np.ndarray  # (neurons,) whether those are the LN filter's; if not, they are of contrast
-    validated: np.ndarray  # (neurons,) whether the model clearly predicts the validation frames
+    responsive: np.ndarray  # (neurons,) whether the model clearly predicts the held-out frames
     nonlinearity: np.ndarray  # (neurons,) the share of the model's variance that its LN model lacks
     validation_correlations: np.ndarray  # (neurons,)
     test_responses: np.ndarray  # (test frames, neurons), as are the next two
@@ -70,15 +70,13 @@ class RecordingRecord:
         return HeldOut(*compared, self.test_moments, self.gap, self.fitted)
 
     @cached_property
-    def responsive(self) -> np.ndarray:
-        """(neurons,) whether it validates, and the interval of any test correlation is above zero."""
-        return self.validated & ~(self.test.neurons["correlation_low"].to_numpy() <= 0)
-
-    @cached_property
     def neurons(self) -> pd.DataFrame:
         view, count = self.network.view, len(self.statuses)
         measured = measures.ellipses(self.fields, view.shrink).join(measures.timing(self.time_courses, view.frame_rate))
-        measured.loc[~self.is_linear, ["polarity", "biphasic"]] = "on-off", np.nan
+        measured.loc[~self.is_linear, "biphasic"] = np.nan
+        measured.loc[
+            ~self.is_linear | measures.rises_both_ways(self.network.linear.table.cpu().numpy()), "polarity"
+        ] = "on-off"
         measured = measured.assign(nonlinearity=self.nonlinearity)[self.responsive].reindex(range(count))
         identity = pd.DataFrame({"recording": self.name, "neuron": range(count), "neuron_id": self.names})
         table = identity.assign(responsive=self.responsive).join(measured).join(self.test.neurons)

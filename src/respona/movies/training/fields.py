@@ -15,6 +15,7 @@ from respona.movies.data.screen import Box, Screen
 from respona.movies.linear.fitting import first_look, fit_linear, in_groups, longest_lags
 from respona.movies.linear.series import Series
 from respona.movies.linear.spectrum import Spectrum
+from respona.movies.linear.whitening import Whitening
 from respona.movies.models.linear import LinearNonlinear
 from respona.movies.training.data import Recording
 from respona.settings import Progress
@@ -111,12 +112,14 @@ def _validates(linear: LinearNonlinear, data: Recording) -> Tensor:
 def predicts(rates: np.ndarray, responses: np.ndarray, lags: int) -> np.ndarray:
     """(neurons,) whether (frames, neurons) rates go with the responses clearly better than when shifted in time.
 
-    Shifting keeps the slowness of both, which would otherwise pass for evidence.
+    Shifting keeps the slowness of both, which would otherwise pass for evidence. Whitening keeps slow noise from
+    hiding a response.
     """
     clear, apart = [], min(lags, len(rates) // 4)
     for rate, response in zip(rates.T, responses.T, strict=True):
         known = ~np.isnan(response[:, None])
-        first, second = (np.fft.rfft(centred(own[:, None], known)[:, 0]) for own in (rate, response))
+        pair = torch.from_numpy(centred(np.c_[rate, response], known.repeat(2, 1)).T).float()
+        first, second = np.fft.rfft(Whitening.of(pair[1:])(pair).numpy() * known.T)
         products = np.fft.irfft(first * second.conj(), len(rate))
         clear.append(products[0] > CLEAR * np.sqrt(np.mean(products[apart:-apart] ** 2)))
     return np.array(clear)

@@ -27,7 +27,7 @@ from respona.movies.results.recording import RecordingRecord
 from respona.movies.settings import MovieSettings
 from respona.movies.training import start
 from respona.movies.training.blending import network_shares
-from respona.movies.training.data import MovieFeed, Recording
+from respona.movies.training.data import MOST_VALIDATION, MovieFeed, Recording
 from respona.movies.training.fields import Fields, find_fields, predicts
 from respona.movies.training.preparation import prepare, without_tests_of
 from respona.movies.training.recipe import MovieRecipe
@@ -121,10 +121,11 @@ def _record(recipes: Sequence[MovieRecipe], index: int, fields: Fields, source: 
     network.shares[:] = torch.from_numpy(shares := network_shares(ensemble, linear, responses))
     blended = linear + shares.astype(np.float32) * (ensemble - linear)
     validated, likeness = correlation(blended, responses), np.nan_to_num(correlation(blended, linear))
-    clear = predicts(blended, responses, network.memory)
-    del ensemble, linear, blended, responses
+    del ensemble, linear
 
     predictions, baseline = network.predict(movie, split.test, ["model", "baseline"])
+    tested = split.test[:MOST_VALIDATION]
+    held_out = np.r_[blended, predictions[: len(tested)]], np.r_[responses, movie.responses[tested]]
     tiers = np.full(len(movie.frames), -1, np.int8)
     tiers[split.train], tiers[split.validation], tiers[split.test] = 0, 1, 2
     inherited = [keys for span, keys in (source.seen if source else ()) if span == data.moments.span]
@@ -142,7 +143,7 @@ def _record(recipes: Sequence[MovieRecipe], index: int, fields: Fields, source: 
         fields=_final_fields(fields, network),
         time_courses=fields.courses.numpy(),
         is_linear=fields.is_linear.numpy(),
-        validated=clear,
+        responsive=predicts(*held_out, network.memory) & data.fitted,
         nonlinearity=1 - likeness.clip(min=0) ** 2,
         validation_correlations=np.where(data.fitted, validated, np.nan),
         test_responses=movie.responses[split.test],

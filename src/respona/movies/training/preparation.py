@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from respona.compute.devices import CPU, choose_precision
-from respona.errors import about
+from respona.errors import UserError, about
 from respona.images.data import split as trials
 from respona.images.models.scales import Scales
 from respona.images.training.preparation import screened, usable_states
@@ -29,6 +29,8 @@ NO_FRAMES = np.empty(0, int)
 
 def prepare(movie: Movie, settings: MovieSettings, familiar: np.ndarray, device: torch.device) -> Recording:
     """`familiar` are the frames that a transferred core was trained on."""
+    if (movie.fingerprints == movie.fingerprints[0]).all():
+        raise UserError("Every frame is the same picture. Check the export of the stimulus.")
     moments = Moments.of(movie)
     split = split_frames(movie, moments, settings.lags, familiar)
     pixels = movie.frames[evenly(split.train, max(64, 2 * frames_at_once(math.prod(movie.frames.frame_shape))))]
