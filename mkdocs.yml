@@ -24,7 +24,7 @@ plugins:
             docstring_style: null
 nav:
   - index.md
-  - Tutorials: [tutorial-spikes.md, tutorial-images.md, tutorial-rig.md, rapid.md]
-  - Guides: [spikes.md, population.md, images.md, meis.md, studies.md, formats.md, runs.md, moving.md]
-  - Methods: [spike-method.md, image-method.md, experiments.md, benchmarks.md]
+  - Tutorials: [tutorial-spikes.md, tutorial-images.md, tutorial-movies.md, tutorial-rig.md, rapid.md]
+  - Guides: [spikes.md, population.md, images.md, meis.md, movies.md, studies.md, formats.md, runs.md, moving.md]
+  - Methods: [spike-method.md, image-method.md, movie-method.md, experiments.md, benchmarks.md]
   - Reference: [commands.md, api.md, architecture.md]

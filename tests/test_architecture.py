@@ -45,7 +45,8 @@ def test_imports_point_down_and_the_families_stay_apart():
         (respona, "UserError demo images inspect load movies report spikes studies"),
         (
             respona.movies,
-            "MovieModel MovieReading MovieResult MovieSettings RetinaSettings evaluate fit predict simulate",
+            "ClipResult ClipSettings MovieModel MovieReading MovieResult MovieSettings RetinaSettings "
+            "evaluate fit mei predict simulate",
         ),
         (respona.studies, "StudyResult run status"),
         (

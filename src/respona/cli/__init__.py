@@ -19,7 +19,7 @@ app.command("respona.cli.spikes:app", name="spikes", help="Impulse responses and
 app.command("respona.cli.images:app", name="images", help="Networks that predict neurons from images.")
 app.command("respona.cli.movies:app", name="movies", help="Fields in space and time, and networks, from movies.")
 app.command("respona.cli.study:app", name="study", help="Grids of fits from a TOML file, here or on Slurm.")
-app.command("respona.cli.general:demo", name="demo", help="Simulate, fit and report both families.")
+app.command("respona.cli.general:demo", name="demo", help="Simulate, fit and report spikes and images.")
 app.command("respona.cli.general:inspect", name="inspect", help="Say what a file, folder, checkpoint or run holds.")
 app.command("respona.cli.general:report", name="report", help="Write a run's report.html again.")
 

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 from cyclopts import App, Parameter
 
 import respona
-from respona.cli.console import print_outcome, progress_bars
+from respona.cli.console import print_outcome, print_place, progress_bars
 from respona.cli.options import FLATTENED, Overwrite, Report, RunOut
-from respona.movies.settings import MovieReading, MovieSettings, RetinaSettings, StimulusReading
+from respona.movies.settings import ClipSettings, MovieReading, MovieSettings, RetinaSettings, StimulusReading
 
 app = App(name="movies", help="Fields in space and time, and networks that predict neurons from movies.")
 DEFAULTS, SIMULATED = MovieSettings.parse({}), RetinaSettings.parse({})
@@ -112,6 +112,32 @@ def evaluate(
             **files, **reading.model_dump(),
         )  # fmt: skip
     print(json.dumps(scores, indent=2))
+
+
+@app.command
+def mei(
+    run: Path,
+    /,
+    *,
+    out: Path,
+    settings: Annotated[ClipSettings | None, FLATTENED] = None,
+    recording: RecordingName = None,
+    overwrite: Overwrite = False,
+    report: Report = True,
+) -> None:
+    """Find the clip that most excites each neuron.
+
+    Args:
+        run: The run folder of a movie fit.
+        out: The folder to write: the clips, a table, their frames, animations and a page.
+    """
+    with progress_bars() as progress:
+        result = respona.movies.mei(
+            run, out=out, recording=recording, overwrite=overwrite, report=report, progress=progress,
+            **settings.model_dump() if settings else {},
+        )  # fmt: skip
+    print(result.summary)
+    print_place(out)
 
 
 @app.command

@@ -6,8 +6,8 @@ __getattr__, __dir__, __all__ = public_names(
     __name__,
     classes={
         "estimator": ["MovieModel"],
-        "result": ["MovieResult"],
-        "settings": ["MovieReading", "MovieSettings", "RetinaSettings"],
+        "result": ["ClipResult", "MovieResult"],
+        "settings": ["ClipSettings", "MovieReading", "MovieSettings", "RetinaSettings"],
     },
-    commands={"movies": ["evaluate", "fit", "predict", "simulate"]},
+    commands={"movies": ["evaluate", "fit", "mei", "predict", "simulate"]},
 )

@@ -1,9 +1,12 @@
 from respona.movies.estimator import MovieModel as MovieModel
+from respona.movies.result import ClipResult as ClipResult
 from respona.movies.result import MovieResult as MovieResult
+from respona.movies.settings import ClipSettings as ClipSettings
 from respona.movies.settings import MovieReading as MovieReading
 from respona.movies.settings import MovieSettings as MovieSettings
 from respona.movies.settings import RetinaSettings as RetinaSettings
 from respona.workflows.movies import evaluate as evaluate
 from respona.workflows.movies import fit as fit
+from respona.workflows.movies import mei as mei
 from respona.workflows.movies import predict as predict
 from respona.workflows.movies import simulate as simulate

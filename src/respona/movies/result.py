@@ -3,8 +3,10 @@
 from typing import TYPE_CHECKING
 
 from respona.errors import UserError
-from respona.movies.plots import panels, report
+from respona.movies.meis import ClipRecord
+from respona.movies.plots import clips, panels, report
 from respona.movies.results.fit import FitRecord
+from respona.page.html import Section
 from respona.page.panels import draw
 
 if TYPE_CHECKING:
@@ -32,6 +34,16 @@ class MovieResult(FitRecord):
         if len(scored := self.neurons.dropna(subset="correlation").nlargest(1, "correlation")):
             found["Best neuron"] = self.plot_neuron(scored["neuron"].iloc[0], scored["recording"].iloc[0])
         return found
+
+
+class ClipResult(ClipRecord):
+    """Most exciting clips. A neuron whose status is not `ok` has a blank one, and no activation."""
+
+    def plot(self, neuron: int | None = None) -> "Figure":
+        """The frames of one neuron's clip, by default the first's."""
+        if not (rows := [row for row in self.found if neuron in (None, self.neurons["neuron"].iloc[row])]):
+            raise UserError("There is no such clip to draw. See the status column.")
+        return Section("", pictures=clips.frames(self, rows[0])).figure()
 
 
 from_stored = MovieResult.from_stored  # by this name `workflows.runs` opens a run of any family

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from annotated_types import Ge, Interval
 from pydantic import field_validator, model_validator
 
+from respona.images.settings import MeiSettings
 from respona.settings import Options, Seed, Settings, split_at_commas
 
 MOST_LAGS = 500
@@ -97,6 +98,32 @@ class MovieReading(StimulusReading):
     @classmethod
     def _listed(cls, conditions: object) -> object:
         return [conditions] if isinstance(conditions, str) else conditions
+
+
+class ClipSettings(Settings):
+    top: Annotated[int, Ge(1)] | None = None
+    """Take this many neurons, the best predicted first. Default: --neurons."""
+    neurons: str | None = None
+    """Take these, counted from 0: such as 0,5,9 or 0-63, or all. Default: --top."""
+    norm: Annotated[float, Interval(gt=0, le=1e6)] | None = None
+    """L2 norm of (clip - training mean) / training SD. Default: that at which the median neuron's filter is driven as
+    hard as it ever was in training."""
+    device: str = "auto"
+    """cpu, cuda, cuda:N or mps. auto takes a GPU that agrees with the CPU."""
+
+    @field_validator("neurons", mode="before")
+    @classmethod
+    def _as_for_images(cls, value: Any) -> Any:
+        return None if value is None else MeiSettings.parse({"neurons": value}).neurons
+
+    @model_validator(mode="after")
+    def _one_choice(self) -> Self:
+        if (self.top is None) == (self.neurons is None):
+            raise ValueError("Give either --top or --neurons")
+        return self
+
+    def listed_neurons(self, count: int) -> list[int]:
+        return MeiSettings.parse({"neurons": self.neurons}).listed_neurons(count)
 
 
 class RetinaSettings(Settings):

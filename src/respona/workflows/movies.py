@@ -9,17 +9,21 @@ from typing import Any
 import numpy as np
 
 from respona.compute.devices import choose_device
+from respona.compute.torch_state import own_random_numbers
 from respona.errors import UserError, about
 from respona.images.models.input_checks import missing_states
 from respona.io import storage
+from respona.io.csv_output import write_table
 from respona.movies import simulation
 from respona.movies.data.movie import Movie
+from respona.movies.meis import find_clips
 from respona.movies.models.rehearsal import trusted_device
+from respona.movies.plots import clips
 from respona.movies.readers import Files, read_movie, read_stimulus
-from respona.movies.result import MovieResult
+from respona.movies.result import ClipResult, MovieResult
 from respona.movies.results.recording import RecordingRecord
 from respona.movies.results.scores import population_intervals, population_scores
-from respona.movies.settings import MovieReading, MovieSettings, RetinaSettings, StimulusReading
+from respona.movies.settings import ClipSettings, MovieReading, MovieSettings, RetinaSettings, StimulusReading
 from respona.movies.training.fitting import fit_movies
 from respona.movies.training.transfer import Source, read_source
 from respona.settings import Progress, no_progress
@@ -173,6 +177,44 @@ def evaluate(
     with about(movie):
         compared = [chosen.compare(recorded)]
     return population_scores(compared) | ({"intervals": population_intervals(compared)} if intervals else {})
+
+
+def mei(
+    run: str | Path,
+    *,
+    out: str | Path | None = None,
+    recording: str | None = None,
+    overwrite: bool = False,
+    report: bool = True,
+    progress: Progress = no_progress,
+    **settings: Any,
+) -> ClipResult:
+    """The clip that most excites each chosen neuron. `settings` are `ClipSettings`. `out` is a folder to write."""
+    chosen = ClipSettings.parse(settings)
+    if out is not None:
+        storage.check_destination(Path(out), overwrite)
+        if Path(run).resolve().is_relative_to(Path(out).resolve()):
+            raise UserError("--out would replace the run. Choose another --out, such as a folder inside it.")
+    model = load_recording(run, recording, chosen.device, progress)
+    with own_random_numbers():  # a network of one neuron draws first weights
+        result = ClipResult(**vars(find_clips(model, chosen, progress)))
+    if out is None:
+        return result
+    with storage.new_run(Path(out), overwrite) as folder:
+        np.save(folder / "meis.npy", result.clips)
+        write_table(result.neurons, folder / "meis.csv")
+        for row in result.found:
+            name = f"neuron-{result.neurons['neuron'].iloc[row]}"
+            for kind in ("png", "gif"):
+                (folder / kind).mkdir(exist_ok=True)
+            clips.strip(result, row).save(folder / "png" / f"{name}.png")
+            (folder / "gif" / f"{name}.gif").write_bytes(clips.animation(result, row))
+        contents = {"family": "most exciting clips", "settings": result.settings.model_dump(), "recording": model.name}
+        inputs = {"run": {"name": Path(run).resolve().name, "sha256": storage.file_hash(Path(run, storage.MODEL))}}
+        storage.write_manifest(folder, contents | {"frame_rate": result.frame_rate}, inputs, ["torch"])
+    if report:
+        runs.write_page(clips.page(result), out)
+    return result
 
 
 def simulate(*, out: str | Path | None = None, **settings: Any) -> simulation.SimulatedRetina:

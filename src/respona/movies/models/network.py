@@ -60,6 +60,22 @@ class MovieNetwork(nn.Module):
         """The frames on which a response depends, counting the present one."""
         return max(self.linear.lags, *(core.shape.memory for core, _ in self.members))
 
+    def only(self, neuron: int) -> "MovieNetwork":
+        """The model of one neuron, on the same cores."""
+        architecture, linear = self.architecture.model_copy(update={"neurons": 1}), self.linear
+        readouts = [PoolingReadout(architecture, core) for core, _ in self.members]
+        shape = self.view.frame_shape[0], linear.fields.shape[2], linear.fields.shape[3]
+        alone = LinearNonlinear(1, shape, linear.lags, linear.rectified)
+        network = MovieNetwork(self.view, Scales.of(architecture), alone, [core for core, _ in self.members], readouts)
+        wanted = network.state_dict()
+        network.load_state_dict(
+            {
+                name: own if own.shape == wanted[name].shape else own[neuron, None]
+                for name, own in self.state_dict().items()
+            }
+        )
+        return network.to(self.shares.device).eval().requires_grad_(False)
+
     def forward(self, clip: Tensor, behavior: Tensor | None = None, pupil_center: Tensor | None = None) -> Tensor:
         """From one clip's frames on the fitted scale, to (frames, neurons) in the responses' units.
 
