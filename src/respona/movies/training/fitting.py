@@ -118,7 +118,7 @@ def _record(recipes: Sequence[MovieRecipe], index: int, fields: Fields, source: 
 
     ensemble, linear = network.predict(movie, validation := data.validation.numpy(), ["ensemble", "baseline"])
     responses = data.responses.values[validation]
-    network.shares[:] = torch.from_numpy(shares := network_shares(ensemble, linear, responses))
+    network.shares[:] = torch.from_numpy(shares := network_shares(ensemble, linear, responses, data.rectified))
     blended = linear + shares.astype(np.float32) * (ensemble - linear)
     validated, likeness = correlation(blended, responses), np.nan_to_num(correlation(blended, linear))
     del ensemble, linear
