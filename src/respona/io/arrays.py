@@ -17,7 +17,6 @@ from respona.errors import UserError, about
 
 MAX_BYTES = 32 * 2**30  # of one recording or scan, which is held in memory
 MAX_FILES = 2_000_000
-HDF5 = (".h5", ".hdf5", ".hdf")
 SUSPECT_BYTES, SUSPECT_RATIO = 2**30, 300  # no recording this large packs this well
 Files = dict[str, Callable[[], IO[bytes]]]  # by their names within a folder or zip
 _DAMAGE = (ValueError, EOFError, TypeError, SyntaxError, NotImplementedError, zipfile.BadZipFile, zlib.error)

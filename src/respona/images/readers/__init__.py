@@ -69,13 +69,13 @@ def _read(
 ) -> Contents:
     """`opened` are the files of the folder or zip, where they have been listed already."""
     check_present(filter(None, (path, responses)))
-    wanted, suffix, contents = (*required, *optional), path.suffix.lower(), None
-    if suffix == ".npy" and path.is_file():
+    wanted, stored, contents = (*required, *optional), format_of(path), None
+    if stored == "npy":
         contents = {"images": arrays.load_array(path)} if "images" in wanted else {}, ["images"]
     with about(path):
-        if format_of(path) == "video":
+        if stored == "video":
             raise UserError(f"It is a video. {USE_MOVIES}")
-        if suffix in arrays.HDF5 and path.is_file():
+        if stored == "hdf5":
             contents = folders.read_hdf5(path, wanted)
         elif contents is None:
             with arrays.files_in(path) if opened is None else nullcontext(opened) as files:

@@ -13,6 +13,7 @@ from respona.images.data.split import split_trials
 from respona.images.readers import imaging, read_scan, read_stimuli
 from respona.images.readers.pictures import SUFFIXES, responses_beside
 from respona.io import arrays
+from respona.io.formats import format_of
 from respona.status import Inspection, describe_dropped
 
 
@@ -26,7 +27,7 @@ def _images(stimuli: Stimuli) -> dict[str, Any]:
 
 
 def describe_scan(path: Path) -> Inspection:
-    if path.suffix.lower() == ".npy" and "responses" in path.name.lower():
+    if format_of(path) == "npy" and "responses" in path.name.lower():
         values = arrays.load_array(path)
         facts = {"shape": values.shape, "missing values": int(pd.isna(values).sum())}
         return Inspection(
@@ -35,7 +36,7 @@ def describe_scan(path: Path) -> Inspection:
     try:
         scan = read_scan(path)
     except UserError as problem:
-        facts, doubts = _images(read_stimuli(path)), [str(problem)] * (path.suffix.lower() != ".npy")
+        facts, doubts = _images(read_stimuli(path)), [str(problem)] * (format_of(path) != "npy")
         return Inspection(
             "Images without responses", facts, doubts, ["images", "predict", "RUN", str(path), "--out", "rates.npy"]
         )

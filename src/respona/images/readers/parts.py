@@ -12,6 +12,7 @@ from respona.errors import UserError, about
 from respona.images.data.scan import Size, Stimuli, check_states
 from respona.images.readers import STATES, folders, pictures, read_labels, read_stimuli
 from respona.io import arrays
+from respona.io.formats import format_of
 from respona.io.storage import check_present
 
 PART_VALUES = 2**22
@@ -24,7 +25,7 @@ def stimuli_in_parts(
 ) -> Iterator[tuple[int, Iterator[Stimuli], dict[str, np.ndarray]]]:
     """The number of trials, the trials, and such states and `labels` as it has. Errors within name the file."""
     check_present([path])
-    lone = path.is_file() and path.suffix.lower() in (".npy", *arrays.HDF5)
+    lone = format_of(path) in ("npy", "hdf5")
     with ExitStack() as stack:
         with about(path):
             files = None if lone else stack.enter_context(arrays.files_in(path))
@@ -48,7 +49,7 @@ def _parts(count: int, read: Callable[[int, int], np.ndarray], states: tuple[Any
 
 
 def _file_reader(path: Path, stack: ExitStack) -> Reader | None:
-    if path.suffix.lower() == ".npy":
+    if format_of(path) == "npy":
         return _array_reader(stack.enter_context(path.open("rb")))
     import h5py
 

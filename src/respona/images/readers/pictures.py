@@ -13,6 +13,8 @@ from respona.errors import UserError, about, listed
 from respona.images.data.scan import Size, check_images, resized
 from respona.io import arrays
 from respona.io.arrays import Files
+from respona.io.formats import format_of
+from respona.io.tables import in_natural_order
 
 SUFFIXES = (".png", ".jpg", ".jpeg")
 MAX_PIXELS, NATIVE_BYTES = 2**25, 2**29
@@ -21,14 +23,7 @@ CLEARLY = 4  # times as much as the repeats' means must the neurons' vary, to te
 
 
 def picture_names(files: Files) -> list[str]:
-    """Whatever their letter case, and with numbers by value: 2 before 10, and 0.25 before 0.5."""
-
-    def key(name: str) -> tuple[str, str]:
-        return re.sub(
-            r"(\d+)(?:\.(\d+))?", lambda own: own[1].zfill(20) + (own[2] or "").ljust(20, "0"), name.lower()
-        ), name
-
-    return sorted((name for name in files if name.lower().endswith(SUFFIXES)), key=key)
+    return in_natural_order(name for name in files if name.lower().endswith(SUFFIXES))
 
 
 def read_pictures(files: Files, names: Sequence[str], size: Size | None) -> np.ndarray:
@@ -79,7 +74,7 @@ def _read_picture(files: Files, name: str, size: Size | None) -> np.ndarray:
 def shown_images(path: Path, labels: np.ndarray, first: int, size: Size | None) -> np.ndarray:
     """Each trial's image: by its number in an .npy, or its file's name in a folder or zip."""
     codes, names = pd.factorize(labels)
-    if path.suffix.lower() == ".npy":
+    if format_of(path) == "npy":
         images = arrays.load_array(path)
         with about(path):
             images = check_images(images)[_indices(list(names), len(images), first)]
