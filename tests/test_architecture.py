@@ -56,8 +56,8 @@ def test_imports_point_down_and_the_families_stay_apart():
         ),
         (
             respona.images,
-            "ImageModel ImageResult ImageSettings MeiResult MeiSettings MouseSettings "
-            "evaluate fit from_imaging import_checkpoint mei predict simulate",
+            "ClusterResult ClusterSettings ImageModel ImageResult ImageSettings MeiResult MeiSettings MouseSettings "
+            "TuneSettings TuningResult cluster evaluate fit from_imaging import_checkpoint mei predict simulate tune",
         ),
     ],
 )

@@ -25,7 +25,7 @@ def report(
     """Write a run's report.html again.
 
     Args:
-        run: The run folder.
+        run: The run folder, or that of `images mei`, `tune` or `cluster`.
         meis: A folder of its most exciting inputs, to show. Default: any inside the run.
         figures: A new folder for the report's figures. Default: none are saved.
         format: Of the saved figures.

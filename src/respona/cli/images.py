@@ -9,14 +9,21 @@ from cyclopts import App, Parameter
 import respona
 from respona.cli.console import print_outcome, print_place, progress_bars
 from respona.cli.options import FLATTENED, Images, Overwrite, Report, RunOut
-from respona.images.settings import ImageSettings, ImagingSettings, MeiSettings, MouseSettings
+from respona.images.settings import (
+    ClusterSettings,
+    ImageSettings,
+    ImagingSettings,
+    MeiSettings,
+    MouseSettings,
+    TuneSettings,
+)
 
 app = App(name="images", help="Networks that predict neurons from images.")
 DEFAULTS, SIMULATED = ImageSettings.parse({}), MouseSettings.parse({})
 Device = Annotated[str, Parameter(help="cpu, cuda, cuda:N or mps. auto takes a GPU that agrees with the CPU.")]
 ScanName = Annotated[str | None, Parameter(help="Which of the run's scans. Default: the only one.")]
 Axes = Annotated[str | None, Parameter(help="Of --responses, such as neurons,images,repeats. Default: as they show.")]
-IMAGING = ImagingSettings.parse({})
+IMAGING, TUNING, CLUSTERING = ImagingSettings.parse({}), TuneSettings.parse({}), ClusterSettings.parse({})
 
 
 @app.command
@@ -132,6 +139,7 @@ def mei(
     *,
     out: Path,
     settings: Annotated[MeiSettings | None, FLATTENED] = None,
+    judge: Path | None = None,
     images: Path | None = None,
     scan: ScanName = None,
     overwrite: Overwrite = False,
@@ -139,16 +147,69 @@ def mei(
 ) -> None:
     """Find the image that most excites each neuron, averaged over the runs and their ensembles.
 
+    After a kill, the same command goes on from the last batch of neurons.
+
     Args:
         runs: Run folders of image fits to the same neurons.
         out: The folder to write: arrays, a table, PNGs and a gallery.
-        images: A scan or other images, among which --controls finds the best natural ones. Default: none.
+        judge: Another fit to the same neurons, which ranks the images. Default: a member of the ensemble.
+        images: A scan or other images, among which --controls finds the best natural ones. Default: those in the run.
     """
     with progress_bars() as progress:
         result = respona.images.mei(
-            runs, out=out, images=images, scan=scan, overwrite=overwrite, report=report, progress=progress,
+            runs, out=out, judge=judge, images=images, scan=scan, overwrite=overwrite, report=report, progress=progress,
             **settings.model_dump() if settings else {},
         )  # fmt: skip
+    print(result.summary)
+    print_place(out)
+
+
+@app.command
+def tune(
+    run: Path,
+    /,
+    *,
+    out: Path,
+    settings: Annotated[TuneSettings, FLATTENED] = TUNING,
+    scan: ScanName = None,
+    overwrite: Overwrite = False,
+    report: Report = True,
+) -> None:
+    """Map each model neuron's receptive field, and its tuning to orientation, frequency, phase, size and contrast.
+
+    Args:
+        run: The run folder of an image fit.
+        out: The folder to write: the indices, the curves, the fields and a page.
+    """
+    with progress_bars() as progress:
+        result = respona.images.tune(
+            run, out=out, scan=scan, overwrite=overwrite, report=report, progress=progress, **settings.model_dump()
+        )
+    print(result.summary)
+    print_place(out)
+
+
+@app.command
+def cluster(
+    run: Path,
+    /,
+    *,
+    out: Path,
+    settings: Annotated[ClusterSettings, FLATTENED] = CLUSTERING,
+    scan: ScanName = None,
+    overwrite: Overwrite = False,
+    report: Report = True,
+) -> None:
+    """Sort the neurons into functional types by their readouts' weights, with a most exciting input for each type.
+
+    Args:
+        run: The run folder of an image fit.
+        out: The folder to write: the clusters, the embeddings, PNGs and a page.
+    """
+    with progress_bars() as progress:
+        result = respona.images.cluster(
+            run, out=out, scan=scan, overwrite=overwrite, report=report, progress=progress, **settings.model_dump()
+        )
     print(result.summary)
     print_place(out)
 

@@ -6,12 +6,12 @@ __getattr__, __dir__, __all__ = public_names(
     __name__,
     classes={
         "estimator": ["ImageModel"],
-        "result": ["ImageResult", "MeiResult"],
-        "settings": ["ImageSettings", "MeiSettings", "MouseSettings"],
+        "result": ["ClusterResult", "ImageResult", "MeiResult", "TuningResult"],
+        "settings": ["ClusterSettings", "ImageSettings", "MeiSettings", "MouseSettings", "TuneSettings"],
     },
     commands={
         "images": ["evaluate", "fit", "import_checkpoint", "predict", "simulate"],
-        "meis": ["mei"],
+        "experiments": ["cluster", "mei", "tune"],
         "scans": ["from_imaging"],
     },
 )

@@ -13,6 +13,7 @@ from respona.errors import UserError
 from respona.settings import Options, Seed, Settings
 
 Sides = tuple[Annotated[int, Interval(ge=1, le=4096)], Annotated[int, Interval(ge=1, le=4096)]]
+ScreenSide = Annotated[int, Interval(ge=1, le=8192)]
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -102,20 +103,11 @@ class MouseSettings(Settings):
         return self
 
 
-class MeiSettings(Settings):
+class ExperimentSettings(Options):
     top: Annotated[int, Ge(1)] | None = None
     """Take this many neurons, the best predicted first. Default: --neurons."""
     neurons: str | None = None
-    """Take these, counted from 0: such as 0,5,9 or 0-63, or all. Default: --top."""
-    norm: Annotated[float, Interval(gt=0, le=1e6)] | None = None
-    """L2 norm of (image - training mean) / training SD. Default: a fifth of a training image's, kept within the
-    monitor's range."""
-    blur: Annotated[float, Interval(ge=0, le=100)] = 0
-    """Blur the gradient by so many pixels at first, such as 1.5."""
-    starts: Annotated[int, Interval(ge=1, le=100)] = 12
-    """Climbs from different starts. Fewer are faster, and less sure."""
-    controls: bool = False
-    """Add the least exciting input, the mask, the best Gabor and the members' agreement."""
+    """Take these, counted from 0: such as 0,5,9 or 0-63, or all. Default: --top, or for tune all."""
     degrees: Annotated[float, Interval(gt=0, le=360)] | None = None
     """The image's width in degrees of visual angle. Default: sizes are in pixels."""
     device: str = "auto"
@@ -128,20 +120,73 @@ class MeiSettings(Settings):
             return value
         return ",".join(map(str, value)) if isinstance(value, Iterable) else str(value)
 
-    @model_validator(mode="after")
-    def _one_choice(self) -> Self:
-        if (self.top is None) == (self.neurons is None):
-            raise ValueError("Give either --top or --neurons")
-        return self
-
     def listed_neurons(self, count: int) -> list[int]:
         chosen: dict[int, None] = {}
-        for part in re.split(r"[,\s]+", (self.neurons or "").strip(", ").lower().replace("all", f"0-{count - 1}")):
+        for part in re.split(
+            r"[,\s]+",
+            ("all" if self.neurons is None else self.neurons).strip(", ").lower().replace("all", f"0-{count - 1}"),
+        ):
             ends = [int(end) for end in part.split("-")] if re.fullmatch(r"\d{1,9}(-\d{1,9})?", part) else []
             if not ends or not ends[0] <= ends[-1] < count:
                 raise UserError(f"--neurons holds {part!r}, and the run's are 0 to {count - 1}. Give such as 0,5,9.")
             chosen |= dict.fromkeys(range(ends[0], ends[-1] + 1))
         return list(chosen)
+
+
+class MeiSettings(ExperimentSettings, Settings):
+    norm: Annotated[float, Interval(gt=0, le=1e6)] | None = None
+    """L2 norm of (image - background) / training SD. Default: 1.4 times a training image's within a receptive field."""
+    method: Literal["auto", "robust", "plain"] = "auto"
+    """robust images are smooth and survive eye movements. plain ascent finds the network's own optimum, and auto takes
+    it only with --norm on a Lurz or Sensorium core."""
+    jitter: Annotated[float, Interval(ge=0, le=100)] | None = None
+    """Eye movements to survive, in pixels. Default: 5% of a receptive field's diameter, or for plain ascent none."""
+    blur: Annotated[float, Interval(ge=0, le=100)] = 0
+    """Also blur the gradient by so many pixels at first, such as 1.5."""
+    starts: Annotated[int, Interval(ge=1, le=100)] | None = None
+    """Climbs from different starts, of which the best go on. Default: 1, or for plain ascent 12."""
+    controls: bool = False
+    """Add the least exciting input, the mask, the best Gabor and natural patch, and the members' agreement."""
+    diverse: Annotated[int, Interval(ge=0, le=32)] = 0
+    """Add so many images, as unlike as can be, that each keep 85% of the activation."""
+    aperture: Annotated[float, Interval(ge=3, le=10_000)] | None = None
+    """Keep every image within a soft disc of this diameter in pixels. Default: none."""
+    centre: tuple[float, float] | None = None
+    """Of the aperture: x and y in pixels from the top left. Default: each neuron's receptive field."""
+    gamma: Annotated[float, Interval(ge=0.2, le=5)] = 1
+    """Of a monitor that is not linear. The PNGs undo it, so that its light is linear in the pixel values."""
+    screen: tuple[ScreenSide, ScreenSide] | None = None
+    """The screen's height and width in pixels, at which to write further PNGs. Default: none."""
+    zoom: Annotated[float, Interval(gt=0, le=1000)] | None = None
+    """The screen's pixels for each of the image's. Default: the image is as large as fits."""
+
+    @model_validator(mode="after")
+    def _nothing_idle(self) -> Self:
+        if (self.top is None) == (self.neurons is None):
+            raise ValueError("Give either --top or --neurons")
+        if self.centre and not self.aperture:
+            raise ValueError("--centre needs --aperture")
+        if self.zoom and not self.screen:
+            raise ValueError("--zoom needs --screen")
+        return self
+
+
+class TuneSettings(ExperimentSettings):
+    contrast: Annotated[float, Interval(gt=0, le=1)] | None = None
+    """Of the gratings, where 1 runs from black to white. Default: that of strong stripes in the training images."""
+
+    @model_validator(mode="after")
+    def _one_choice(self) -> Self:
+        if self.top is not None and self.neurons is not None:
+            raise ValueError("Give either --top or --neurons")
+        return self
+
+
+class ClusterSettings(Settings):
+    clusters: Annotated[int, Interval(ge=2, le=200)] | None = None
+    """How many to make. Default: the number, up to 16, at which they are most distinct."""
+    device: str = "auto"
+    """cpu, cuda, cuda:N or mps. auto takes a GPU that agrees with the CPU."""
 
 
 class ShownSettings(Options):

@@ -1,6 +1,6 @@
 """A simulated mouse: simple and complex cells on a retinotopic map, with known true rates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -20,10 +20,13 @@ class SimulatedScan:
     positions: np.ndarray  # (neurons, 2) x and y, from -1 to 1 across the image
     filters: np.ndarray  # (neurons, height, width); a complex cell also answers this filter's other phases
     simple: np.ndarray  # (neurons,) whether each is a simple cell
+    quadratures: np.ndarray  # the filters a quarter of a cycle on
+    orientations: np.ndarray  # (neurons,) of the stripes, in degrees anticlockwise from horizontal
+    frequencies: np.ndarray  # (neurons,) in cycles per pixel
 
     @property
     def truth(self) -> dict[str, np.ndarray]:
-        return {name: getattr(self, name) for name in ("rates", "positions", "filters", "simple")}
+        return {field.name: getattr(self, field.name) for field in fields(SimulatedScan) if field.name != "arrays"}
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class _Cells:
     positions: np.ndarray
     gabors: np.ndarray  # (cells, pixels), complex: the real and imaginary parts are a quarter cycle apart
     running: np.ndarray
+    orientations: np.ndarray
+    frequencies: np.ndarray
 
 
 def simulate(settings: MouseSettings) -> SimulatedMouse:
@@ -75,8 +80,10 @@ def _record(cells: _Cells, test_images: np.ndarray, settings: MouseSettings, rng
     if settings.noise == "gaussian":
         rates -= settings.count
     noisy = rng.poisson(rates) if settings.noise == "poisson" else rng.normal(rates, settings.count**0.5)
-    filters = cells.gabors.real.reshape(-1, *settings.size)
-    return SimulatedScan(arrays | {"responses": noisy.astype(np.float32)}, rates, cells.positions, filters, simple)
+    gabors, arrays["responses"] = cells.gabors.reshape(-1, *settings.size), noisy.astype(np.float32)
+    return SimulatedScan(
+        arrays, rates, cells.positions, gabors.real, simple, gabors.imag, cells.orientations, cells.frequencies
+    )
 
 
 def _draw_images(count: int, size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
@@ -101,4 +108,5 @@ def _draw_cells(count: int, size: tuple[int, int], rng: np.random.Generator) -> 
     (angle, phase), period = rng.uniform(0, 2 * np.pi, (2, count, 1)), rng.uniform(6, 9, (count, 1))
     wave = 2 * np.pi * (x * np.cos(angle) + y * np.sin(angle)) / period + phase
     gabors = np.exp(1j * wave - (x**2 + y**2) / (2 * (0.33 * period) ** 2)).astype(np.complex64)
-    return _Cells(cortex, positions, gabors, rng.normal(RUNNING_GAIN / 2, RUNNING_GAIN / 2, count))
+    running = rng.normal(RUNNING_GAIN / 2, RUNNING_GAIN / 2, count)
+    return _Cells(cortex, positions, gabors, running, (90 - np.degrees(angle[:, 0])) % 180, 1 / period[:, 0])

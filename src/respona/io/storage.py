@@ -101,10 +101,14 @@ def read_run(folder: Path) -> Stored:
             f"{folder} holds {manifest.get('family')}, and no fitted model. Give the --out folder of a fit."
         )
     for name in (MODEL, DATA):
-        if not (folder / name).is_file() or file_hash(folder / name) != manifest["sha256"].get(name):
+        if not is_unaltered(folder, name, manifest):
             raise UserError(f"{folder / name} is missing, cut short or altered. Copy the run again, or repeat the fit.")
     model, data = (safetensors.numpy.load_file(folder / name) for name in (MODEL, DATA))
     return Stored(manifest, model, data)
+
+
+def is_unaltered(folder: Path, name: str, manifest: dict[str, Any]) -> bool:
+    return (folder / name).is_file() and file_hash(folder / name) == manifest["sha256"].get(name)
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:

@@ -13,6 +13,7 @@ REFERENCES = {
     "PLOS Computational Biology.",
     "Walker and others, 2019": "Inception loops discover what excites neurons most using deep predictive models. "
     "Nature Neuroscience.",
+    "Ding and others, 2023": "Bipartite invariance in mouse primary visual cortex. bioRxiv.",
     "Simonyan and Zisserman, 2015": "Very deep convolutional networks for large-scale image recognition. ICLR.",
     "He and others, 2016": "Deep residual learning for image recognition. CVPR.",
 }

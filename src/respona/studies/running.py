@@ -146,13 +146,13 @@ def _write(study: Study, stages: dict[str, list[Fit]], result: StudyResult, fold
 def _meis(stage: Stage, fits: list[Fit], folder: Path, progress: Progress) -> Section | None:
     """Those that are already there are kept, if they are of these fits and settings, and otherwise removed."""
     from respona.images.plots.gallery import stored_meis
-    from respona.workflows import meis as mei
+    from respona.workflows.experiments import mei
 
     assert stage.mei is not None
     out, keys, settings = (
         folder / MEIS.format(stage.name),
         list(dict.fromkeys(fit.key for fit in fits)),
-        stage.mei.model_dump(),
+        stage.mei.model_dump(mode="json"),
     )
     if out.exists():
         then = storage.read_manifest(out)
@@ -162,5 +162,5 @@ def _meis(stage: Stage, fits: list[Fit], folder: Path, progress: Progress) -> Se
     if not all(fit.finished(folder) for fit in fits):
         return None
     if not out.exists():
-        mei.mei([folder / FITS / key for key in keys], out=out, progress=progress, **settings)
+        mei([folder / FITS / key for key in keys], out=out, progress=progress, **settings)
     return Section(f"MEIs of {stage.name}", pictures=list(stored_meis(folder / FITS / keys[0], out).values()))

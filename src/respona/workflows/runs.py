@@ -24,6 +24,7 @@ FAMILIES = {
     "images": ("images.result", "images.plots.report"),
     "movies": ("movies.result", "movies.plots.report"),
 }
+EXPERIMENTS = ("most exciting inputs", "tuning curves", "clusters")  # folders that were made from an image run
 
 
 def load(run: str | Path) -> "SpikeResult | ImageResult | MovieResult":
@@ -46,13 +47,17 @@ def report(
     format: str = "pdf",
     progress: Progress = no_progress,
 ) -> Path:
-    """Write the run's report.html, from the run folder alone.
+    """Write the report.html of a run, or of the folder of `images mei`, `tune` or `cluster`, from that folder alone.
 
     It shows the most exciting inputs in the folder `meis`, or in any folder inside the run. The new folder `figures`
     gets the report's figures as `format`: pdf, svg or png.
     """
     if format not in FIGURE_FORMATS or (format != "pdf" and figures is None):
         raise UserError(f"--format is that of --figures, and one of {', '.join(FIGURE_FORMATS)}.")
+    if (manifest := storage.read_manifest(Path(run))).get("family") in EXPERIMENTS:
+        if meis is not None:
+            raise UserError(f"{run} holds {manifest['family']}, and no fit. Leave out --meis.")
+        return _report_experiment(Path(run), manifest, figures, format)
     result, extra = load(run), {}
     if meis is not None and result.family != "images":
         raise UserError(f"--meis is for runs of images, and {run} is one of {result.family}. Leave it out.")
@@ -68,6 +73,20 @@ def report(
                 result.figures() | ({gallery.title: gallery.figure()} if gallery.pictures else {}), folder, [format]
             )
     return write_report(result, run, progress, **extra)
+
+
+def _report_experiment(folder: Path, manifest: dict[str, Any], figures: str | Path | None, format: str) -> Path:
+    from respona.images.result import read_experiment
+
+    read = [name for name in manifest["sha256"] if name.endswith((".csv", ".npy"))]
+    if altered := [name for name in read if not storage.is_unaltered(folder, name, manifest)]:
+        raise UserError(f"{folder / altered[0]} is missing or altered. Copy the folder again, or repeat its command.")
+    result = read_experiment(folder, manifest)
+    if figures is not None:
+        storage.check_new_folder(Path(figures))
+        with storage.new_run(Path(figures), overwrite=True) as fresh:
+            save_figures(result.figures(), fresh, [format])
+    return write_page(result.page(), folder)
 
 
 def save_figures(figures: Mapping[str, Any], folder: Path, formats: Sequence[str]) -> None:

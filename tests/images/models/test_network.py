@@ -86,6 +86,6 @@ def test_gratings_dark_images_and_strong_meis_are_taken(scaled, small):
     grating, bar = np.sin(np.arange(19) * np.ones((1, 17, 1))), 255.0 * (np.arange(19) == 9) * np.ones((1, 17, 1))
     shown = [127.5 + 127.5 * grating, 128 + 2 * grating, small["images"] // 30, bar, 255 - bar, 0 * bar]
     shown = [SCALES[name](images) for images in shown]
-    shown += [respona.images.mei(result, top=2, norm=norm, starts=1).meis for norm in (10, 60)]
+    shown += [respona.images.mei(result, top=2, norm=norm, method="plain", starts=1).meis for norm in (10, 60)]
     for images in shown:
         assert np.isfinite(result.predict(images)).all()

@@ -1,1 +1,1 @@
-"""Experiments on fitted networks, such as the search for most exciting inputs."""
+"""Experiments on fitted networks: most exciting inputs, tuning curves and functional types."""

@@ -10,10 +10,12 @@ from respona.images.metrics.sums import images_answered
 from respona.images.models.maps import blur
 from respona.images.models.prediction import running_networks
 from respona.images.results.scan import ScanRecord
-from respona.images.settings import MeiSettings
+from respona.images.settings import ExperimentSettings
 from respona.status import OK
 
 UNPREDICTED = "the model does not predict it"
+FLAT = "the model does not depend on the image"
+MAX_VALUES = 2**30
 CHANCE = 2.33  # standard errors: one neuron in a hundred that ignores the images passes
 SAME_SCALE = 0.5  # of the pixels' standard deviation
 LIKENESS, COMPARED_IMAGES, COMPARED_NEURONS = 0.2, 64, 1000
@@ -38,13 +40,18 @@ def _evidence(scan: ScanRecord) -> np.ndarray:
     return np.nansum(correlations * images, axis=0) / np.sqrt(images.sum(axis=0).clip(min=1))
 
 
-def choose(scans: Sequence[ScanRecord], statuses: np.ndarray, settings: MeiSettings) -> np.ndarray:
+def choose(scans: Sequence[ScanRecord], statuses: np.ndarray, settings: ExperimentSettings) -> np.ndarray:
     if settings.top is None:
         return np.array(settings.listed_neurons(len(statuses)))
     if not (scores := [scan.held_out_correlations for scan in scans if scan.trials["validation"]]):
         raise UserError("An imported model has no scores by which to find the --top neurons. Give --neurons.")
     ranked = np.argsort(-np.mean(scores, axis=0), kind="stable")
     return ranked[np.argsort(statuses[ranked] != OK, kind="stable")][: settings.top]
+
+
+def check_size(values: int) -> None:
+    if values > MAX_VALUES:
+        raise UserError(f"These images come to {values:,} pixels, and the limit is {MAX_VALUES:,}. Take fewer neurons.")
 
 
 def check_alike(first: ScanRecord, other: ScanRecord) -> None:

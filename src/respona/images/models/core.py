@@ -32,6 +32,11 @@ class CoreShape(BaseModel, ABC):
         """Of the images that it takes, in pixels."""
         return 1
 
+    @property
+    def as_published(self) -> bool:
+        """Whether it is laid out as in Lurz and others (2021), whose most exciting inputs need no help to be smooth."""
+        return False
+
     @abstractmethod
     def grid(self, height: int, width: int) -> tuple[Tensor, Tensor]:
         """For images of this size, the pixel at the centre of each row of the maps, and of each column."""

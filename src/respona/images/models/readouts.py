@@ -83,7 +83,7 @@ class Readout(nn.Module, ABC):
         """(batch, neurons): the weights times `features`, which need never be held all at once."""
 
     @abstractmethod
-    def features(self, maps: Tensor, states: Tensor, neurons: slice) -> Tensor:
+    def features(self, maps: Tensor, states: Tensor, neurons: slice | list[int]) -> Tensor:
         """(neurons, batch, channels): what the weights multiply."""
 
     @abstractmethod
@@ -100,7 +100,7 @@ class GaussianReadout(Readout):
     def drive(self, maps: Tensor, states: Tensor, places: Tensor, weights: Tensor) -> Tensor:
         return weighted_sample(maps, self.shifted(places, states), weights)
 
-    def features(self, maps: Tensor, states: Tensor, neurons: slice) -> Tensor:
+    def features(self, maps: Tensor, states: Tensor, neurons: slice | list[int]) -> Tensor:
         return sample(maps.to(self.weights.dtype), self.shifted(self.places[neurons], states)).permute(2, 0, 1)
 
     def centres(self) -> Tensor:
@@ -127,7 +127,7 @@ class FactorizedReadout(Readout):
         parts = zip(places.split(size), weights.split(size), strict=True)
         return torch.cat([(_pooled(cells, masks) * their_weights[:, None]).sum(2) for masks, their_weights in parts]).T
 
-    def features(self, maps: Tensor, states: Tensor, neurons: slice) -> Tensor:
+    def features(self, maps: Tensor, states: Tensor, neurons: slice | list[int]) -> Tensor:
         return _pooled(self._cells(maps, states), self.places[neurons])
 
     def centres(self) -> Tensor:

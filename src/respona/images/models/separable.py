@@ -36,6 +36,10 @@ class SeparableShape(CoreShape):
     def smallest_side(self) -> int:
         return 1 if self.padded else self.first_size + 1
 
+    @property
+    def as_published(self) -> bool:
+        return not self.padded
+
     def grid(self, height: int, width: int) -> tuple[Tensor, Tensor]:
         margin = 0 if self.padded else self.first_size // 2
         rows, columns = (torch.arange(size)[margin : size - margin : self.stride].float() for size in (height, width))
@@ -120,15 +124,16 @@ class SeparableCore(Core):
 
     def crop(self, images: Tensor, positions: Tensor) -> tuple[Tensor, Tensor] | None:
         """A crop stays inside the image, so that it is padded wherever the image would be."""
-        shape, device = self.shape, images.device
+        shape = self.shape
         if shape.stride > 1 or shape.padded or shape.pooling_width:
             return None
         reach = (shape.layers - 1) * (shape.later_size // 2)  # cells of the first maps that the last see to each side
-        whole = torch.tensor(images.shape[:1:-1], device=device) - shape.first_size + 1  # the maps' width and height
-        kept, cells = whole.clamp(max=2 * reach + 2), (positions.clamp(-1, 1) + 1) / 2 * (whole - 1)
-        starts = (cells.long() - reach).clamp(min=0).minimum(whole - kept)
-        width, height = (kept + shape.first_size - 1).tolist()
-        rows = starts[..., 1] + torch.arange(height, device=device)
-        columns = starts[..., 0] + torch.arange(width, device=device)
-        crops = images.take_along_dim(rows[:, None, :, None], 2).take_along_dim(columns[:, None, None], 3)
-        return crops, 2 * (cells - starts) / (kept - 1).clamp(min=1) - 1
+        places = []
+        for axis, position in zip((3, 2), positions.clamp(-1, 1).unbind(2), strict=True):
+            whole = images.shape[axis] - shape.first_size + 1  # the maps' width, and then their height
+            kept, cells = min(whole, 2 * reach + 2), (position + 1) / 2 * (whole - 1)
+            starts = (cells.long() - reach).clamp(0, whole - kept)
+            pixels = starts + torch.arange(kept + shape.first_size - 1, device=images.device)
+            images = images.take_along_dim(pixels[:, None, None] if axis == 3 else pixels[:, None, :, None], axis)
+            places.append(2 * (cells - starts) / max(kept - 1, 1) - 1)
+        return images, torch.stack(places, dim=2)

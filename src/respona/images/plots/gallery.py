@@ -1,52 +1,70 @@
 """Most exciting inputs as a figure and as a page."""
 
-from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from respona.errors import UserError
-from respona.images.experiments.mei_record import FAMILY, MeiRecord, as_bytes
-from respona.io import arrays, storage
+from respona.images.experiments.judging import FRAGILE
+from respona.images.experiments.mei_record import MeiRecord
+from respona.images.experiments.pngs import as_bytes
+from respona.io import storage
 from respona.page.html import Page, Picture, Section
 from respona.page.references import cited_in
 from respona.status import OK
 
 GALLERY_VALUES = 2_000_000
-_CAPTIONS = {"mei": "Most exciting", "lei": "Least exciting", "gabor": "Best Gabor", "mask": "Receptive field"}
+_CAPTIONS = {
+    "mei": "Most exciting",
+    "lei": "Least exciting",
+    "gabor": "Best Gabor",
+    "patch": "Natural patch",
+    "mask": "Mask",
+}
 
 
 def gallery(result: MeiRecord) -> str:
-    table, pictures = result.table, pictures_of(result)
-    caption = "As the PNGs show them." + f" These are the first {len(pictures):,}." * (
+    pictures, detailed = pictures_of(result), len(result.arrays) > 1
+    caption = "Linear in the pixel values." + f" These are the first {len(pictures):,}." * (
         len(pictures) < len(result.found)
-    )
-    blurred = f", with the gradient blurred by {result.settings.blur:g} pixels at first" * bool(result.settings.blur)
-    methods = (
-        f"Each neuron's most exciting input (Walker and others, 2019) was found with Respona {version('respona')}, by "
-        f"gradient ascent on the mean prediction of {result.members} model{'s' * (result.members > 1)} at an L2 norm "
-        f"of {result.norm:.3g} in standardised pixels{blurred}. Any behaviour and pupil position were held at their "
-        "medians."
     )
     return Page(
         title="Most exciting inputs",
         summary=[result.summary],
         sections=[Section("Gallery", caption, pictures=pictures)],
         table_title="Neurons",
-        table=table,
-        details=_details(result) if result.settings.controls else (),
+        table=result.table,
+        details=(neuron_section(result, row) for row in range(len(result.table) * detailed)),
         detail_panels=False,
         no_detail="The page has no room for this neuron. Its images are in the folder png.",
-        methods=methods,
-        references=cited_in(methods),
+        methods=(text := methods(result)),
+        references=cited_in(text),
         settings=result.settings.model_dump(),
     ).render()
 
 
+def methods(result: MeiRecord) -> str:
+    settings = result.settings
+    judge = "another fit" if result.judge == "run" else "a member of the ensemble, before that took part in the ascent"
+    sentences = {
+        f"Each neuron's most exciting input (Walker and others, 2019) was found with Respona {version('respona')}, by "
+        f"gradient ascent on the mean prediction of {result.members} model{'s' * (result.members > 1)} at an L2 norm "
+        f"of {result.norm:.3g} in standardised pixels.": True,
+        "Gradients were divided by the square of spatial frequency, and weighted by the covariance of the training "
+        "images' colours. Each step added a training image at half its contrast.": result.method == "robust",
+        f"They were blurred by {settings.blur:g} pixels at first.": settings.blur,
+        f"Each step moved the image by up to {result.jitter:.2g} pixels.": result.jitter,
+        f"Images were held within a soft aperture of {settings.aperture or 0:g} pixels.": settings.aperture,
+        f"Each was ranked among training images by {judge}.": result.judge,
+        "Diverse inputs (Ding and others, 2023) each keep 85% of its effect.": settings.diverse,
+        "Any behaviour and pupil position were held at their medians.": True,
+    }
+    return " ".join(sentence for sentence, holds in sentences.items() if holds)
+
+
 def pictures_of(result: MeiRecord) -> list[Picture]:
-    return list(_by_neuron(result.meis, result.found, result.table["neuron"].tolist(), result.monitor).values())
+    return list(_by_neuron(result).values())
 
 
 def stored_meis(run: Path, given: str | Path | None) -> dict[tuple[str, int], Picture]:
@@ -54,21 +72,26 @@ def stored_meis(run: Path, given: str | Path | None) -> dict[tuple[str, int], Pi
     pictures, model = dict[tuple[str, int], Picture](), storage.file_hash(run / storage.MODEL)
     for folder in [Path(given)] if given else sorted(file.parent for file in run.glob("*/meis.npy")):
         manifest = storage.read_manifest(folder)
-        if manifest.get("family") != FAMILY or model not in [made["sha256"] for made in manifest["inputs"]["runs"]]:
+        if manifest.get("family") != MeiRecord.family or model not in [
+            own["sha256"] for own in manifest["inputs"]["runs"]
+        ]:
             if given:
                 raise UserError(f"{folder} holds no most exciting inputs of {run}. Give the --out of its `images mei`.")
             continue
-        meis = arrays.load_array(folder / "meis.npy")
-        found = _by_neuron(meis, manifest["found"], manifest["neurons"], manifest["black_and_white"])
+        found = _by_neuron(MeiRecord.read(folder, manifest))
         pictures |= {(manifest["scan"], neuron): picture for neuron, picture in found.items()}
     return pictures
 
 
-def _by_neuron(meis: np.ndarray, rows: Any, neurons: list[int], monitor: tuple[float, float]) -> dict[int, Picture]:
-    """As many of these rows as a page has room for."""
+def _by_neuron(result: MeiRecord) -> dict[int, Picture]:
+    """As many as a page has room for."""
+    rows = result.table.iloc[result.found[: max(1, GALLERY_VALUES // result.meis[0].size)]]
     return {
-        neurons[row]: Picture.of(viewable(as_bytes(meis[row], monitor)), f"Neuron {neurons[row]}")
-        for row in rows[: max(1, GALLERY_VALUES // meis[0].size)]
+        row.neuron: Picture.of(
+            viewable(as_bytes(result.meis[row.Index], result.monitor)),
+            f"Neuron {row.neuron}" + ", fragile" * (row.status == FRAGILE),
+        )
+        for row in rows.itertuples()
     }
 
 
@@ -77,19 +100,19 @@ def viewable(picture: np.ndarray) -> np.ndarray:
     return picture.transpose(1, 2, 0) if len(picture) == 3 else np.hstack(list(picture))
 
 
-def _details(result: MeiRecord) -> Iterator[Section]:
-    for row, neuron in enumerate(result.table.to_dict("records")):
-        if neuron["status"] != OK:
-            yield Section(f"Neuron {neuron['neuron']}", f"It has no image: {neuron['status']}.")
-            continue
-        rates = {name.removesuffix("_activation"): value for name, value in neuron.items()} | {
-            "mei": neuron["activation"]
-        }
-        rates["natural-1"] = rates.get("natural", np.nan)
-        shown = result.pictures(row)
-        captions = {name: _CAPTIONS.get(name, name.replace("natural-", "Natural image ")) for name in shown}
-        pictures = [
-            Picture.of(viewable(pixels), captions[name] + (f": {rates[name]:.3g}" if name in rates else ""))
-            for name, pixels in shown.items()
-        ]
-        yield Section(f"Neuron {neuron['neuron']}", "With the model's response to each.", pictures=pictures)
+def neuron_section(result: MeiRecord, row: int) -> Section:
+    """All the images of the table's row."""
+    neuron = result.table.iloc[row].to_dict()
+    if neuron["status"] not in (OK, FRAGILE):
+        return Section(f"Neuron {neuron['neuron']}", f"It has no image: {neuron['status']}.")
+    rates = {name.removesuffix("_activation"): value for name, value in neuron.items() if name.endswith("activation")}
+    rates |= {"mei": neuron["activation"], "natural-1": rates.get("natural")}
+    pictures = [
+        Picture.of(
+            viewable(pixels),
+            _CAPTIONS.get(name, name.replace("-", " ").capitalize())
+            + (f": {rates[name]:.3g}" if name in rates else ""),
+        )
+        for name, pixels in result.pictures(row).items()
+    ]
+    return Section(f"Neuron {neuron['neuron']}", "With the model's response to each.", pictures=pictures)

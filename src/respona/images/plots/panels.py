@@ -40,7 +40,7 @@ def training(result: FitRecord) -> list[Panel]:
     ]
 
 
-def _dots(neurons: pd.DataFrame, x: str, y: str, colour_by: str | None = None, name: str = "") -> Mark:
+def dots(neurons: pd.DataFrame, x: str, y: str, colour_by: str | None = None, name: str = "") -> Mark:
     """The table's index is each neuron's row in the report."""
     known = neurons.dropna(subset=[x, y, *filter(None, [colour_by])])
     known = known.iloc[evenly(len(known), MOST_DOTS)]
@@ -67,10 +67,10 @@ def scores(neurons: pd.DataFrame) -> Panel:
             title,
             "Neurons, best first",
             label,
-            [Mark("level", y=[0], colour=GREY), _dots(ranked, "rank", "correlation")],
+            [Mark("level", y=[0], colour=GREY), dots(ranked, "rank", "correlation")],
         )
     ends = np.array([neurons["oracle"].min(), neurons["oracle"].max()])
-    marks = [Mark("line", ends, ends, GREY, 1), _dots(neurons, "oracle", "correlation")]
+    marks = [Mark("line", ends, ends, GREY, 1), dots(neurons, "oracle", "correlation")]
     return Panel(title, "Oracle: correlation with the other repeats", label, marks)
 
 
@@ -93,7 +93,7 @@ def positions(scan: ScanRecord, neurons: pd.DataFrame) -> Panel:
     _, height, width = scan.network.architecture.image_shape
     placed = neurons.assign(x=(neurons["x"] + 1) / 2 * (width - 1), y=(neurons["y"] + 1) / 2 * (height - 1))
     scored = ("correlation", "Test correlation") if neurons["correlation"].notna().any() else ()
-    marks = [_dots(placed, "x", "y", *scored)]
+    marks = [dots(placed, "x", "y", *scored)]
     return Panel(
         "Receptive fields", "x (pixels)", "y (pixels)", marks, (-0.5, width - 0.5), (height - 0.5, -0.5), equal=True
     )
@@ -111,7 +111,7 @@ def retinotopy(scan: ScanRecord, neurons: pd.DataFrame) -> list[Panel]:
         Panel(
             f"Retinotopic map: {axis}",
             *labels,
-            [_dots(placed, "across", "along", axis, f"Field's {axis} (-1 to 1)")],
+            [dots(placed, "across", "along", axis, f"Field's {axis} (-1 to 1)")],
             equal=True,
         )
         for axis in "xy"

@@ -22,7 +22,7 @@ class PoolingReadout(FactorizedReadout):
         parts = zip(places.split(NEURONS_AT_ONCE), weights.split(NEURONS_AT_ONCE), strict=True)
         return torch.cat([(own[:, None] @ self._features(cells, masks))[:, 0] for masks, own in parts]).T
 
-    def features(self, maps: Tensor, states: Tensor, neurons: slice) -> Tensor:
+    def features(self, maps: Tensor, states: Tensor, neurons: slice | list[int]) -> Tensor:
         return self._features(self._flat(maps, states), self.places[neurons]).mT
 
     def _flat(self, maps: Tensor, states: Tensor) -> Tensor:
