@@ -25,6 +25,6 @@ plugins:
 nav:
   - index.md
   - Tutorials: [tutorial-spikes.md, tutorial-images.md, tutorial-movies.md, tutorial-rig.md, rapid.md]
-  - Guides: [spikes.md, population.md, images.md, meis.md, movies.md, studies.md, formats.md, runs.md, moving.md]
+  - Guides: [spikes.md, population.md, images.md, meis.md, tuning.md, movies.md, studies.md, formats.md, runs.md, moving.md]
   - Methods: [spike-method.md, image-method.md, movie-method.md, experiments.md, benchmarks.md]
   - Reference: [commands.md, api.md, architecture.md]
