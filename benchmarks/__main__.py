@@ -5,16 +5,41 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import calibration, images, meis, movies, population, sizes, spikes, unknown_times
-from benchmarks.measure import ON_DEVICE, SHARED, hardware
+from benchmarks import (
+    calibration,
+    glm_peer,
+    images,
+    meis,
+    movies,
+    population,
+    real_neurons,
+    single_events,
+    sizes,
+    spikes,
+    task,
+    unknown_times,
+)
+from benchmarks.measure import ON_DEVICE, Absent, hardware
 
 BENCHMARKS = {
     "odor": spikes.odor,
     "calibration": calibration.calibration,
+    "unruly-calibration": calibration.unruly,
+    "wrong-guesses": real_neurons.simulated,
+    "real-neurons": real_neurons.recorded,
+    "shams": real_neurons.shams,
+    "task": task.accuracy,
+    "task-sizes": task.sizes,
+    "clicks": glm_peer.clicks,
+    "w-maze": glm_peer.maze,
+    "dopamine": single_events.dopamine,
+    "signed": single_events.signed,
+    "factors": single_events.factors,
     "unrolled": spikes.unrolled,
     "phase": spikes.phase,
     "designs": spikes.designs,
-    "unknown-times": unknown_times.spikes,
+    "unknown-times": unknown_times.simulated,
+    "whisker": unknown_times.whisker,
     "calcium": unknown_times.calcium,
     "population": population.population,
     "recordings": spikes.recordings,
@@ -56,15 +81,16 @@ arguments = parser.parse_args()
 ON_DEVICE[1] = arguments.device
 if unknown := set(arguments.names) - set(BENCHMARKS):
     parser.error(f"there is no benchmark {', '.join(unknown)}")
-if not SHARED.is_dir():
-    sys.exit(f"Skipped: the benchmarks need the tools and data in {SHARED}.")
 
 print(hardware())
 missed = False
 for name in arguments.names or BENCHMARKS:
     print(f"\n{name}")
     with tempfile.TemporaryDirectory() as scratch:
-        for figure in BENCHMARKS[name](Path(scratch), arguments.seed):
-            print(figure, flush=True)
-            missed |= not figure.met
+        try:
+            for figure in BENCHMARKS[name](Path(scratch), arguments.seed):
+                print(figure, flush=True)
+                missed |= not figure.met
+        except Absent as reason:
+            print(f"  Skipped: {reason}.")
 sys.exit(missed)

@@ -1,28 +1,37 @@
 """Whether intervals, probabilities and p values mean what they say."""
 
-import runpy
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import adjusted_rand_score
 
 import respona
-from benchmarks.measure import SHARED, Figure
+from benchmarks.arrays import Arrays
+from benchmarks.measure import Figure, tables
+from benchmarks.tools import odor_session
 from respona.spikes import SpikeModel
 
 SEEDS = 10
 
 
 def _session(folder, seed, units=25, shapes=None):
-    write = runpy.run_path(SHARED / "tools/odor_session.py")["write"]
-    write.__globals__["SHAPES"] = shapes or write.__globals__["SHAPES"]
-    write(folder, units, 150, seed)
-    tables = [pd.read_csv(folder / f"{name}.csv") for name in ("spikes", "events", "trials")]
-    return SpikeModel().fit(*tables).result_, np.load(folder / "truth.npz")
+    with mock.patch.object(odor_session, "SHAPES", shapes or odor_session.SHAPES):
+        odor_session.write(folder, units, 150, seed)
+    return Arrays(SpikeModel().fit(**tables(folder)).result_), np.load(folder / "truth.npz")
 
 
 def _coverage(truth, estimates):
     return ((estimates[..., 1] <= truth) & (truth <= estimates[..., 2])).mean()
+
+
+def _mean_changes(truth, lags):
+    """(units, lags) in the log of the mean rate, which amplitudes that vary raise more than their mean does."""
+    factors = [
+        np.exp(np.outer(sizes, kernel)).mean(axis=0)
+        for sizes, kernel in zip(truth["amplitudes"], truth["kernels"], strict=True)
+    ]
+    return np.log(np.reshape(factors, (len(factors), len(lags), -1)).mean(axis=2))
 
 
 def _scores(result, truth):
@@ -35,6 +44,7 @@ def _scores(result, truth):
     deciles = np.array_split(np.argsort(p), 10)
     return {
         "kernel intervals, coverage": _coverage(kernels[real] / norms, result.kernel_values[real, 0]),
+        "intervals on the change, coverage": _coverage(_mean_changes(truth, result.lags)[real], result.changes[real, 0]),
         "amplitude intervals, coverage": _coverage(amplitudes, found),
         "true amplitude on its estimate, slope": np.polyfit(found[..., 0].ravel(), amplitudes.ravel(), 1)[0],
         "the same within the median unit": np.median(slopes),
@@ -45,29 +55,55 @@ def _scores(result, truth):
     }  # fmt: skip
 
 
-def calibration(scratch, seed):
-    sessions = [_session(scratch / str(own), own) for own in range(seed, seed + SEEDS)]
+def _calibrated(sessions):
     scores = pd.DataFrame([_scores(*session) for session in sessions])
-    targets = [(0.9, 0.98), (0.9, 0.99), (0.8, 1.2), (0.8, 1.2), (None, 0.15), (0.95, None), (None, 0.05), (0.8, None)]
+    targets = [
+        (0.9, 0.98),
+        (0.9, 0.98),
+        (0.9, 0.99),
+        (0.8, 1.2),
+        (0.8, 1.2),
+        (None, 0.15),
+        (0.95, None),
+        (None, 0.05),
+        (0.8, None),
+    ]
     for (name, values), bounds in zip(scores.items(), targets, strict=True):
         middle = values.median() if "Rand" in name else values.mean()
         yield Figure(f"{name} ({values.min():.3f} to {values.max():.3f})", middle, *bounds)
+
+
+def unruly(scratch, seed):
+    """On units that are refractory, burst and drift, as real ones do."""
+    sessions, faults = [], {"refractory": 0.003, "bursting": 0.25, "drift": 0.25, "wander": 0.15}
+    for own in range(seed, seed + SEEDS):
+        made = respona.spikes.simulate(25, 150, own, **faults)
+        sessions.append((Arrays(made.fit()), vars(made)))
+    yield from _calibrated(sessions)
+    p = respona.spikes.simulate(400, 100, seed, strength=0, **faults).fit().units["p_value"]
+    yield Figure("share of 400 unresponsive units with p_value < 0.05", (p < 0.05).mean(), at_most=0.08)
+
+
+def calibration(scratch, seed):
+    sessions = [_session(scratch / str(own), own) for own in range(seed, seed + SEEDS)]
+    yield from _calibrated(sessions)
     ks = np.concatenate([result.ks_p for result, _ in sessions])
     yield Figure(f"share of {len(ks)} units with ks_p < 0.05", (ks < 0.05).mean(), 0.02, 0.1)
 
     result, _ = _session(scratch / "none", seed, 200, ("unresponsive",))
     yield Figure("share of 200 unresponsive units with p_value < 0.05", (result.p_values < 0.05).mean(), at_most=0.08)
+    yield Figure("their intervals on the change, coverage", _coverage(0, result.changes), 0.9, 0.98)
     yield Figure("their bits per spike", result.bits_per_spike.mean(), at_most=0)
     yield Figure("their share with ks_p < 0.05", (result.ks_p < 0.05).mean(), 0.02, 0.1)
 
     data = respona.spikes.simulate(25, 150, seed, strength=1.5)
     responds, moved = data.kernels.any(axis=1), data.events.assign(time=(data.events["time"] + 10) % 1500)
     for name, events, bounds in (("right", data.events, {}), ("another trial's", moved, {"at_least": 0.5})):
-        rejected = SpikeModel().fit(data.spikes, events, data.trials).result_.ks_p[responds] < 0.05
+        rejected = SpikeModel().fit(data.spikes, events, data.trials).units_["ks_p"][responds] < 0.05
         yield Figure(f"strong responses, {name} events: share with ks_p < 0.05", rejected.mean(), **bounds)
-    refractory = {unit: _without_close(own["time"].to_numpy(), 0.008) for unit, own in data.spikes.groupby("unit")}
+    refractory = respona.spikes.simulate(25, 150, seed, strength=1.5, refractory=0.008).spikes
     for history, bounds in ((0, {"at_least": 0.5}), (0.032, {})):
-        rejected = SpikeModel(history=history).fit(refractory, data.events, data.trials).result_.ks_p < 0.05
+        rejected = SpikeModel(history=history).fit(refractory, data.events, data.trials).units_["ks_p"] < 0.05
         yield Figure(f"refractory units, --history {history}: share with ks_p < 0.05", rejected.mean(), **bounds)
 
     data = respona.spikes.simulate(100, 50, seed)
@@ -76,24 +112,3 @@ def calibration(scratch, seed):
     effects = SpikeModel(covariates="skewed,label", since_last=True).fit(data.spikes, events, data.trials).effects_
     covered = ((effects["low"] < 0) & (effects["high"] > 0))[data.kernels.any(axis=1)[effects["unit"].astype(int)]]
     yield Figure(f"covariates without effect: share of {len(covered)} intervals with zero", covered.mean(), 0.9)
-
-    # Real units, with their bursts and drift, under events that never happened.
-    rng, p = np.random.default_rng(seed), []
-    for name in ("piriform-odors", "two-step-task"):
-        spikes, trials = (
-            pd.read_csv(next((SHARED / "data" / name).glob(f"{table}.csv*"))) for table in ("spikes", "trials")
-        )
-        for _ in range(5):
-            sham = rng.uniform(
-                trials["start"].min(), trials["stop"].max(), round(np.ptp(trials[["start", "stop"]].to_numpy()) / 2)
-            )
-            p.extend(SpikeModel().fit(spikes, sham, trials).result_.p_values)
-    yield Figure(f"real units, sham events: share of {len(p)} with p_value < 0.05", (np.array(p) < 0.05).mean())
-
-
-def _without_close(times, dead):
-    kept = [times[0]]
-    for time in times[1:]:
-        if time - kept[-1] > dead:
-            kept.append(time)
-    return kept

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 import joblib
+import pandas as pd
 import torch
 
 ON_DEVICE = ["--device", "cpu"]  # for every command that takes one; the command line may change it
@@ -67,8 +68,26 @@ def _python(*arguments):
     return done.stdout
 
 
+class Absent(Exception):
+    """A benchmark needs a recording that is not here."""
+
+
+def data(name):
+    """The path of real data, which is no part of Respona. docs/benchmarks.md lists the sources."""
+    if not (path := SHARED / "data" / name).exists():
+        raise Absent(f"{path} is absent")
+    return path
+
+
+def tables(folder):
+    """Those of a recording, by the names under which a fit takes them."""
+    names = ("spikes", "events", "trials", "signals")
+    return {name: pd.read_csv(path) for name in names for path in folder.glob(f"{name}.csv*")}
+
+
 def tool(name, *arguments):
-    return _python(SHARED / "tools" / f"{name}.py", *arguments)
+    own = Path(__file__).parent / "tools" / f"{name}.py"
+    return _python(own if own.exists() else SHARED / "tools" / own.name, *arguments)
 
 
 @cache

@@ -5,7 +5,8 @@ import numpy as np
 import pandas as pd
 
 import respona
-from benchmarks.measure import ON_DEVICE, SHARED, Figure, command, tool, yardstick
+from benchmarks.arrays import Arrays
+from benchmarks.measure import ON_DEVICE, Figure, command, data, tool, yardstick
 
 
 def fit(folder, out, *options):
@@ -60,44 +61,47 @@ def phase(scratch, seed):
     yield Figure("whole command, seconds", seconds)
     yield Figure("peak memory, MB", megabytes)
 
-    data = respona.spikes.simulate(100, 150, seed, breathing=1.0)
-    result, responds = data.fit(), data.kernels.any(axis=1)
+    made = respona.spikes.simulate(100, 150, seed, breathing=1.0)
+    result, responds = Arrays(made.fit()), made.kernels.any(axis=1)
     yield Figure(
         "breathing, untuned: share of 80 responsive with phase_p < 0.05", (result.phase_p[responds] < 0.05).mean()
     )
-    yield Figure("breathing, untuned: share given a preferred phase", result.phase_tuned.mean(), at_most=0.05)
-    data = respona.spikes.simulate(100, 150, seed, breathing=1.0, strength=0)
+    yield Figure(
+        "breathing, untuned: share given a preferred phase", np.isfinite(result.preferred_phase).mean(), at_most=0.05
+    )
+    made = respona.spikes.simulate(100, 150, seed, breathing=1.0, strength=0)
     for align in (False, True):
-        name, result = f"breathing, no response{', aligned' * align}", data.fit(align=align)
+        name, result = f"breathing, no response{', aligned' * align}", Arrays(made.fit(align=align))
         yield Figure(f"{name}: share of 100 with p < 0.05", (result.p_values < 0.05).mean())
         yield Figure(f"{name}: share called responsive", result.responsive.mean(), at_most=0.05)
 
 
 def designs(scratch, seed):
-    data = respona.spikes.simulate(25, 150, seed, burst=3)
-    result, times = data.fit(), data.events["time"].to_numpy()
+    made = respona.spikes.simulate(25, 150, seed, burst=3)
+    result, times = Arrays(made.fit()), made.events["time"].to_numpy()
     yield Figure(
-        "bursts of three: kernel cosine, median", data.recovery(result)["kernel_cosine"].median(), at_least=0.97
+        "bursts of three: kernel cosine, median", made.recovery(result)["kernel_cosine"].median(), at_least=0.97
     )
     cosines = []
-    for unit in np.flatnonzero(data.kernels.any(axis=1)):
-        psth = np.log(
-            np.diff(np.searchsorted(result.spikes_of(unit), times[:, None] + result.settings.lag_edges)).sum(0)
-        )
-        psth, true = psth - psth[-4:].mean(), np.interp(result.lags, data.lags, data.kernels[unit])
+    for unit in np.flatnonzero(made.kernels.any(axis=1)):
+        spikes = made.spikes["time"][made.spikes["unit"] == unit]
+        psth = np.log(np.diff(np.searchsorted(spikes, times[:, None] + np.linspace(0, 1, 21))).sum(0))
+        psth, true = psth - psth[-4:].mean(), np.interp(result.lags, made.lags, made.kernels[unit])
         cosines.append(psth @ true / np.linalg.norm(psth) / np.linalg.norm(true))
     yield Figure("bursts of three: the log PSTH's, less its tail", np.median(cosines))
 
-    data, start = respona.spikes.simulate(25, 150, seed, kernels=2), time.perf_counter()
-    result = data.fit()
+    made, start = respona.spikes.simulate(25, 150, seed, kernels=2), time.perf_counter()
+    result = made.fit()
     yield Figure("two components: seconds", time.perf_counter() - start)
-    for name, own in data.recovery(result).groupby("kernel"):
+    for name, own in made.recovery(result).groupby("kernel"):
         yield Figure(f"two components: cosine of {name}, median", own["kernel_cosine"].median(), at_least=0.9)
         yield Figure(f"two components: cosine of {name}, worst", own["kernel_cosine"].min())
         yield Figure(f"two components: share of {name} at 0.9 or more", (own["kernel_cosine"] >= 0.9).mean())
-    yield Figure("two components: share called distinct", result.distinct[result.responsive].mean())
+    yield Figure("two components: share called distinct", result.responses.query("responsive")["distinct"].mean())
     result = respona.spikes.simulate(25, 150, seed).fit(kernels=2)
-    yield Figure("one component fitted as two: share called distinct", result.distinct[result.responsive].mean())
+    yield Figure(
+        "one component fitted as two: share called distinct", result.responses.query("responsive")["distinct"].mean()
+    )
 
 
 def recordings(scratch, seed):
@@ -106,20 +110,18 @@ def recordings(scratch, seed):
         "two-step-task": (),
         "whisker-thalamus": ("--bin", 0.005, "--window", 0, 0.125),
     }.items():
-        seconds, megabytes = fit(SHARED / "data" / name, scratch / name, "--no-report", *options)
+        seconds, megabytes = fit(data(name), scratch / name, "--no-report", *options)
         result = respona.load(scratch / name)
-        parts = (result.kernel_values, result.amplitude_values, result.bits_per_spike)
-        finite = np.mean([all(np.isfinite(part[unit]).all() for part in parts) for unit in range(len(result.statuses))])
-        yield Figure(f"{name}: share of units with finite results", finite, at_least=1)
-        yield Figure(f"{name}: bits per spike", result.scores["bits_per_spike"])
+        yield Figure(f"{name}: share of units that are fitted", (result.units["status"] == "ok").mean(), at_least=1)
+        yield Figure(f"{name}: bits per spike, median", result.units["bits_per_spike"].median())
         yield Figure(f"{name}: seconds", seconds)
         yield Figure(f"{name}: peak memory, MB", megabytes)
 
-    spikes = pd.read_csv(SHARED / "data/whisker-thalamus/spikes.csv.gz")
+    spikes = pd.read_csv(data("whisker-thalamus/spikes.csv.gz"))
     for unit, kernel in result.kernels.groupby("unit"):
-        lags = np.subtract.outer(spikes["time"][spikes["unit"] == unit].to_numpy(), result.event_times)
-        log_psth = np.log(np.histogram(lags, result.settings.lag_edges)[0] + 0.5)
-        yield Figure(f"{unit}: peak, ms", 1000 * kernel["lag"][kernel["value"].idxmax()], at_least=5, at_most=20)
+        lags = np.subtract.outer(spikes["time"][spikes["unit"] == unit].to_numpy(), result.amplitudes["time"].unique())
+        log_psth = np.log(np.histogram(lags, np.arange(26) * 0.005)[0] + 0.5)
+        yield Figure(f"{unit}: peak, ms", 1000 * kernel["lag"][kernel["change"].idxmax()], at_least=5, at_most=20)
         yield Figure(
-            f"{unit}: correlation with the log PSTH", np.corrcoef(log_psth, kernel["value"])[0, 1], at_least=0.9
+            f"{unit}: correlation with the log PSTH", np.corrcoef(log_psth, kernel["change"])[0, 1], at_least=0.9
         )

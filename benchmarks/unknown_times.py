@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import ndimage, signal
 
 import respona
-from benchmarks.measure import SHARED, Figure, command
+from benchmarks.measure import Figure, command, data
 
 PEAK_PICKING = {"Neuron1": 0.886, "Neuron2": 0.629}  # as published with the yardsticks
 
@@ -25,8 +25,8 @@ def _matches(found, true, tolerance):
     return best
 
 
-def spikes(scratch, seed):
-    folder = SHARED / "data/whisker-thalamus"
+def whisker(scratch, seed):
+    folder = data("whisker-thalamus")
     options = "--trials", folder / "trials.csv", "--bin", 0.005, "--window", 0, 0.125, "--seed", seed, "--no-report"
     seconds, _ = command("spikes", "fit", folder / "spikes.csv.gz", *options, "--out", scratch / "run")
     true, trials = pd.read_csv(folder / "events.csv")["time"].to_numpy(), pd.read_csv(folder / "trials.csv")
@@ -38,14 +38,14 @@ def spikes(scratch, seed):
         )
     yield Figure("whisker: whole command, seconds", seconds)
 
-    data = respona.spikes.simulate(20, 100, seed, event_rate=0.6, strength=3, missed=0)
-    true, excited, scores = data.events["time"].to_numpy(), data.spikes[data.spikes["unit"] % 5 == 0], []
-    result = respona.spikes.SpikeModel(bin=0.025, window=(0, 0.6), seed=seed).fit(excited, None, data.trials).result_
-    for unit in result.fitted:
-        found, counts = (
-            result.events_of(unit, doubtful=True)[0],
-            np.bincount((result.spikes_of(unit) * 1000).astype(int)),
-        )
+
+def simulated(scratch, seed):
+    made = respona.spikes.simulate(20, 100, seed, event_rate=0.6, strength=3, missed=0)
+    true, excited, scores = made.events["time"].to_numpy(), made.spikes[made.spikes["unit"] % 5 == 0], []
+    result = respona.spikes.SpikeModel(bin=0.025, window=(0, 0.6), seed=seed).fit(excited, None, made.trials).result_
+    for unit, own in result.amplitudes.groupby("unit"):
+        found, fired = own["time"].to_numpy(), excited["time"][excited["unit"] == int(unit)]
+        counts = np.bincount((fired * 1000).astype(int))
         picked = []
         for width in (10, 20, 40, 80):  # peak picking gets its best smoothing, and lists as many
             smooth = ndimage.gaussian_filter1d(counts.astype(float), width)
@@ -57,7 +57,7 @@ def spikes(scratch, seed):
     silent = respona.spikes.simulate(40, 100, seed, strength=0)
     yield Figure(
         "simulated: share of 40 plain Poisson units given events",
-        len(respona.spikes.SpikeModel().fit(silent.spikes, None, silent.trials).result_.fitted) / 40,
+        (respona.spikes.SpikeModel().fit(silent.spikes, None, silent.trials).units_["status"] == "ok").mean(),
     )
 
 
@@ -80,7 +80,7 @@ def _correlation(found, counts):
 def calcium(scratch, seed):
     from oasis.functions import deconvolve
 
-    path = SHARED / "data/calcium/6.train.calcium.csv"
+    path = data("calcium/6.train.calcium.csv")
     traces = [trace.dropna().to_numpy() for _, trace in pd.read_csv(path).items()]
     counts = [cell.dropna().to_numpy() for _, cell in pd.read_csv(path.with_name("6.train.spikes.csv")).items()]
     start = time.perf_counter()
@@ -90,10 +90,7 @@ def calcium(scratch, seed):
     options = "--noise", "gaussian", "--sample-rate", 100, "--seed", seed, "--no-report"
     seconds, megabytes = command("spikes", "fit", path, *options, "--out", scratch / "run")
     result = respona.load(scratch / "run")
-    found = [
-        (times, sizes[:, 0])
-        for times, _, sizes in (result.events_of(unit, doubtful=True) for unit in range(len(traces)))
-    ]
+    found = [(own["time"], own["amplitude"]) for _, own in result.amplitudes.groupby("unit", sort=False)]
     yield Figure("correlation", _correlation(found, counts), at_least=oasis)
     yield Figure("whole command, seconds", seconds)
     yield Figure("peak memory, MB", megabytes)

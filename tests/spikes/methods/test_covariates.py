@@ -95,3 +95,9 @@ def test_a_few_extreme_events_do_not_invent_an_effect():
     events = data.events.assign(skewed=np.random.default_rng(0).lognormal(0, 1.5, len(data.events)))
     model = SpikeModel(kernels=2, since_last=True, covariates="skewed").fit(data.spikes, events, data.trials)
     assert len(model.effects_) == 16 and model.effects_["p_value"].min() > 1e-3
+
+
+def test_a_covariate_is_not_taken_for_the_events_type_by_its_name(recording):
+    events = recording.events.assign(label=np.resize(["a", "b"], len(recording.events)))
+    model = SpikeModel(covariates="label").fit(recording.spikes.query("unit == 0"), events, recording.trials)
+    assert model.result_.kernel_names == ["all"] and len(model.predict(events[:4]))

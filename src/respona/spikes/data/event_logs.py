@@ -18,9 +18,11 @@ _ONS_AND_OFFS = {"on": "off", "high": "low", "true": "false", "1": "0"}  # which
 _SUBJECTS = re.compile(r"subject|channel(name)?|line|pin|input|name|code|modifiers?.*|type")
 
 
-def with_type(events: pd.DataFrame) -> pd.DataFrame:
-    """A log names its kinds of event in a column such as `event` or `behavior`."""
+def with_type(events: pd.DataFrame, request: Request) -> pd.DataFrame:
+    """A log names its kinds of event in a column such as `event` or `behavior`, unless the model has a use for that."""
     for key in [] if "type" in events else columns.matching(_TYPE, events):
+        if request.models(key):
+            continue
         labels = numbers_or_labels(events[key], key)
         few = 1 < labels.nunique() <= min(50, len(labels) / 2) and labels.notna().all()
         of_boris = set(labels) <= {"STATE", "POINT"}  # whether a behaviour lasts

@@ -84,7 +84,7 @@ def event_table(
         to_numbers(table[keys[0]], table.attrs.get("separator", ","))  # only a column that was named may have blanks
     # After the last time, blanks are padding.
     request.drop("events", {"no time": np.flatnonzero(~timed[: np.flatnonzero(timed).max(initial=0)])})
-    return with_durations(with_type(events[timed]), request)
+    return with_durations(with_type(events[timed], request), request)
 
 
 def joined_events(parts: dict[str, pd.DataFrame]) -> pd.DataFrame:

@@ -28,10 +28,10 @@ class Events:
     rows: np.ndarray  # in the file, which may also have rows without a time
 
     @classmethod
-    def parse(cls, events: Any, by: str | None, covariates: Sequence[str] = ()) -> "Events":
-        """From any form that `SpikeModel.fit` takes."""
-        request = Request.of(SpikeSettings.parse({"by": by, "covariates": covariates}))
-        return cls.from_table(given_events(events, request), by, covariates)
+    def parse(cls, events: Any, settings: SpikeSettings, pooled: bool) -> "Events":
+        """From any form that `SpikeModel.fit` takes, for a prediction. Unless `pooled`, they must have their types."""
+        table = given_events(events, Request.of(settings))
+        return cls.from_table(table, "" if pooled else settings.by or "type", settings.covariates)
 
     @classmethod
     def from_table(cls, table: pd.DataFrame, by: str | None, covariates: Sequence[str] = ()) -> "Events":

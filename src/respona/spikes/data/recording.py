@@ -153,7 +153,7 @@ def _within_trials(
         if placed.index.isin(events.index).all():
             request.drop("events", {"of no trial that is fitted": events.index.difference(placed.index).to_numpy()})
         conditions = {key: column.to_numpy()[trial_of] for key, column in clock.table.items() if key not in placed}
-        placed = event_logs.with_type(placed.assign(**conditions))
+        placed = event_logs.with_type(placed.assign(**conditions), request)
         events = event_clocks.chosen_events(placed, request)
         clock = clock.without(np.setdiff1d(trial_of, trial_of[placed.index.isin(events.index)]))
     first, last = np.nanmin(clock.spans), np.nanmax(clock.spans)

@@ -1,5 +1,6 @@
 """Signed amplitudes: the shapes of one unit or of many, each unit's fit, and its records."""
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -64,9 +65,12 @@ def learned_shapes(units: Sequence[Unit]) -> Shapes:
     return shapes
 
 
-def signed_fit(unit: Unit, shapes: Shapes) -> tuple[SignedFit, np.ndarray]:
-    """With each way's p value, against events differing along it no more than the unit's firing at other times."""
-    job, fit, excesses = unit.job, start(unit, shapes), []
+def signed_fit(unit: Unit, shapes: Shapes) -> tuple[SignedFit, SignedFit, np.ndarray]:
+    """The fit whose ways are shrunk as far as they are in doubt, the one whose ways are not, and each way's p value.
+
+    That is against events differing along it no more than the unit's firing does at other times.
+    """
+    job, free, excesses = unit.job, start(unit, shapes), []
     for term in job.with_amplitudes:
         windows = job.windows(term, TESTED_EVENTS)
         cells = unit.residuals_in(windows)
@@ -74,17 +78,18 @@ def signed_fit(unit: Unit, shapes: Shapes) -> tuple[SignedFit, np.ndarray]:
             excesses.append(
                 differences.along(windows.coarse(shape), *cells) if job.shared else differences.in_any_way(*cells, way)
             )
-    fit.converge(learn_sizes=True)
-    fit.data = fit.data.with_learned_dispersion(fit.drive(), job.design.blocks.piece_seconds)
-    fit.converge(learn_sizes=True)
-    p = np.array([excess.p_value for excess in excesses])
+    free.converge(learn_sizes=True)
+    free.data = free.data.with_learned_dispersion(free.drive(), job.design.blocks.piece_seconds)
+    free.converge(learn_sizes=True)
+    p, fit = np.array([excess.p_value for excess in excesses]), copy.copy(free)
     kept = np.maximum(DOUBTED_P / (DOUBTED_P + p) * (1 + DOUBTED_P), 1e-3)
-    fit.shapes, fit.means = fit.shapes * kept[:, None], fit.means * kept[fit.timeline.kernel_of]
+    fit.shapes, fit.means = free.shapes * kept[:, None], free.means * kept[fit.timeline.kernel_of]
     fit.converge(learn_sizes=False)
-    return fit, p
+    return fit, free, p
 
 
-def record_signed(unit: Unit, shapes: Shapes, fit: SignedFit, p: np.ndarray) -> None:
+def record_signed(unit: Unit, shapes: Shapes, fit: SignedFit, free: SignedFit, p: np.ndarray) -> None:
+    """Intervals are the `free` fit's, since a way that is in doubt may be real all the same."""
     job, record, ways, responses = unit.job, unit.record, unit.job.settings.kernels, {}
     layout, weights = job.layout(job.with_amplitudes), fit.moments()[1]
     added, seen = _added(unit, layout, fit, weights), observed_events(weights)
@@ -94,14 +99,16 @@ def record_signed(unit: Unit, shapes: Shapes, fit: SignedFit, p: np.ndarray) -> 
         size = np.linalg.norm(values) * unit.activity.scale
         shape = intervals.shape_of(learned.kernels[way], learned.covariances[way])
         # A standard deviation is known as well as the events' number, and how well each is seen, allow.
-        known = max(((1 - fit.variances[own]) ** 2).sum(), 1.0)
+        known = max(((1 - free.variances[own]) ** 2).sum(), 1.0)
         errors = np.hypot((shape[:, 2] - shape[:, 0]) / Z_95, shape[:, 0] / np.sqrt(2 * known))
         change = np.where(np.isnan(mean.change), np.nan, with_interval(shape[:, 0], errors) * size)
         responses[name] = Response(
             term.key, shape, change, p[index], features=features_of(unit, term, change), amplitudes="signed"
         )
         blank = np.where(seen[own], 1, np.nan).astype(np.float32)
-        amplitudes = (with_interval(fit.means[own], np.sqrt(fit.variances[own])) * size).astype(np.float32)
+        widened = np.sqrt(free.variances[own] * (1 + 2 / np.sqrt(known)) + free.means[own] ** 2 / known)
+        ends = with_interval(free.means[own], widened)[:, 1:] * np.linalg.norm(free.shapes[index]) * unit.activity.scale
+        amplitudes = intervals.holding(fit.means[own] * size, ends).astype(np.float32)
         record.singles[name] = SingleEvents(
             term.name, amplitudes * blank[:, None], np.nan * blank, added[own].astype(np.float32) * blank
         )

@@ -23,6 +23,9 @@ from respona.spikes.results.records import UnitResult
 from respona.spikes.stats.differences import Windows
 from respona.status import OK
 
+CLOSE = 0.0125  # seconds: longer than a refractory period, and between the lags of spikes that were binned
+LEAST_DISPERSION = 0.5
+
 
 @dataclass(frozen=True)
 class UnitData:
@@ -84,9 +87,21 @@ class Unit:
         if self.record.present is not None:
             factors *= self.record.present.repeat(np.diff(matrix.block_rows))
         warp = Warp(((matrix.clock, running_sum(matrix.seconds * factors)),))
-        return Spikes(
-            layout.timeline, likelihood, activity.times, warp if self.history is None else self.history.applied_to(warp)
-        )
+        if self.history is not None:
+            return Spikes(layout.timeline, likelihood, activity.times, self.history.applied_to(warp))
+        spikes = Spikes(layout.timeline, likelihood, activity.times, warp)
+        return spikes if likelihood.slot else spikes.changed(least_dispersion=min(self.close_dispersion, 1.0))
+
+    @cached_property
+    def close_dispersion(self) -> float:
+        """The counts' variance over Poisson's, as far as pairs of close spikes show it.
+
+        A refractory unit varies less than Poisson, which would hide as much of its amplitudes' variance.
+        """
+        expected, on_clock, _ = self._running
+        due = np.diff(np.interp([on_clock, on_clock + CLOSE], self.mean.matrix.clock, expected), axis=0).sum()
+        pairs = (np.searchsorted(on_clock, on_clock + CLOSE) - np.arange(len(on_clock)) - 1).sum()
+        return max(1 + 2 * (pairs - due) / len(on_clock), LEAST_DISPERSION)
 
     @cached_property
     def history(self) -> History | None:

@@ -93,8 +93,8 @@ def _signed(job: Job, data: Sequence[UnitData]) -> list[UnitResult]:
         known_events.record_goodness(unit, None)
         if job.with_amplitudes:
             shapes = job.shared or signed.learned_shapes([unit])
-            fit, p = signed.signed_fit(unit, shapes)
-            signed.record_signed(unit, shapes, fit, p)
+            fit, free, p = signed.signed_fit(unit, shapes)
+            signed.record_signed(unit, shapes, fit, free, p)
             starts.append(Start(fit.data, fit.levels, fit.shapes))
     for unit, start, own in zip(units, starts, _trained(job, starts), strict=False):
         _record_network(

@@ -55,6 +55,7 @@ class Observations(ABC):
 
     def __init__(self, timeline: Timeline, likelihood: Likelihood, times: np.ndarray) -> None:
         self.timeline, self.likelihood, self.times, self.dispersion = timeline, likelihood, times, 1.0
+        self.least_dispersion = likelihood.least_dispersion
 
     def changed(self, **attributes: object) -> Self:
         other = copy.copy(self)
@@ -190,7 +191,7 @@ class Spikes(Observations):
 
     def with_learned_dispersion(self, drive: np.ndarray, seconds: float) -> Self:
         """So that a burst does not count as many witnesses."""
-        return self.changed(dispersion=max(self.likelihood.least_dispersion, self.dispersion_at(drive, seconds)))
+        return self.changed(dispersion=max(self.least_dispersion, self.dispersion_at(drive, seconds)))
 
     def summarise(self, sweep: Sweep, kernels: np.ndarray, prior: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
         posterior = prior * sweep.cavity.astype(float)
@@ -276,7 +277,7 @@ class Trace(Observations):
     def with_learned_dispersion(self, drive: np.ndarray, seconds: float) -> Self:
         """The samples' variance, or more where neighbouring samples share their noise."""
         white = np.mean((self.values - drive[self.segments]) ** 2)
-        return self.changed(dispersion=max(self.likelihood.least_dispersion, white, self.dispersion_at(drive, seconds)))
+        return self.changed(dispersion=max(self.least_dispersion, white, self.dispersion_at(drive, seconds)))
 
     def summarise(self, sweep: Sweep, kernels: np.ndarray, prior: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
         own = kernels[self.timeline.kernel_of]

@@ -132,7 +132,7 @@ def new_inputs(
             raise UserError(f"The run was fitted {remedy}.")
     cycles, event_list = None if phase is None else parse_cycles(phase, settings, as_fitted=True), EventList.none()
     if events is not None:
-        parsed = Events.parse(events, "" if types == ["all"] else settings.by or "type", settings.covariates)
+        parsed = Events.parse(events, settings, pooled=types == ["all"])
         known = {name for part in parts for name in part.recorded.inputs.events.types}
         if unknown := [name for name in parsed.names if name not in known]:
             raise UserError(f"The run has no kernel for {listed(unknown)}, only {listed(types)}. Remove those events.")
