@@ -21,7 +21,7 @@ from respona.spikes.model.observations import Observations, Sweep
 from respona.spikes.model.priors import Priors, Quadratic
 
 # A stage ends with a step this short, in posterior standard deviations. The smoothing is learned again between stages.
-TOLERANCES = (1.5, 0.25)
+TOLERANCES = (2.0, 0.6)
 # They widen only where a standard deviation is tiny and a round is slow: beyond so many events to a kernel, and cells.
 MANY_EVENTS, MANY_CELLS = 2500, 500_000
 MORE_STAGES = 4  # while the noise still halves: in a clean trace, the amplitudes explain nearly all of it
@@ -188,6 +188,15 @@ class AmplitudeFit:
         """
         kernel_of, expected = self.timeline.kernel_of, amplitudes.means_of(self.prior.by_event)
         scales = np.clip(np.bincount(kernel_of, self.belief.means) / np.bincount(kernel_of, expected), 0.5, 2)
-        self.prior = self.prior.relearned(self.sweep.cavity, scales)
+        before, bends = self.prior.variance, self._bends()
+        self.prior = self.prior.relearned(self.sweep.cavity, scales, bends)
+        factors = scales**share * amplitudes.size_for_same_rate(bends, self.prior.variance - before)
         self.belief = self.belief.divided(scales**share, kernel_of)
-        return scales**share
+        return factors
+
+    def _bends(self) -> np.ndarray:
+        """By how much of its size each kernel's mean response grows with its amplitudes' variance."""
+        if not self.data.likelihood.of_spikes:
+            return np.zeros(len(self.kernels))
+        weights = np.diag(self.likelihood.information).reshape(self.kernels.shape).clip(min=0) * self.kernels**2
+        return (weights * self.kernels).sum(axis=1) / np.maximum(2 * weights.sum(axis=1), 1e-300)

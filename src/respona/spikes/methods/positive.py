@@ -8,7 +8,7 @@ from respona.spikes.design.single_events import Layout
 from respona.spikes.design.terms import Kernel
 from respona.spikes.design.timeline import Sums
 from respona.spikes.fitting import components, sharing
-from respona.spikes.fitting.amplitude_fit import AmplitudeFit, smooth_prior
+from respona.spikes.fitting.amplitude_fit import TOLERANCES, AmplitudeFit, smooth_prior
 from respona.spikes.loops.grid import GRID
 from respona.spikes.methods.mean_records import features_of
 from respona.spikes.methods.unit import Unit
@@ -85,7 +85,9 @@ def start(unit: Unit, layout: Layout, taken: list[np.ndarray] | None = None) -> 
         [mean.priors.shapes[at] for at in indices], [mean.priors.covariances[at] for at in indices], layout.lags
     )
     data = unit.observations(layout, taken)
-    data = data.changed(dispersion=1.0 if unit.history is not None else mean.dispersion)
+    # The mean model's dispersion has the amplitudes' variance in it, and that of close spikes hardly does.
+    dispersion = min(mean.dispersion, unit.close_dispersion) if data.likelihood.of_spikes else mean.dispersion
+    data = data.changed(dispersion=1.0 if unit.history is not None else max(dispersion, data.least_dispersion))
     return AmplitudeFit(data, mean.baseline, kernels + 1e-9, prior, unit.job.design.blocks.piece_seconds)
 
 
@@ -102,7 +104,7 @@ def own_fit(unit: Unit, layout: Layout, count: int) -> PositiveFit | None:
         fit.data = Spikes(
             layout.timeline, fit.data.likelihood, fit.data.times, unit.history.applied_to(before)
         ).changed(dispersion=fit.data.dispersion)
-        if not fit.converge((0.25,)):
+        if not fit.converge(TOLERANCES[-1:]):
             return None
     fit = fit if count == 1 else components.divided(fit, count)
     return None if fit is None else PositiveFit(layout, fit, components.by_peak(fit.kernels, count))

@@ -21,14 +21,15 @@ _OFTEN, _MISSED, _VARIATION = np.array(
     list(product((0, 1), (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 0.92), (0.08, 0.2, 0.35, 0.55)))
 ).T[..., None]
 _FLOOR = 1e-9  # no amplitude is ruled out
-FULL_PACE = 0.5
+FULL_PACE = 0.8
+FIRST_MISSED = 0.5  # the first prior is the mean of the candidates that miss no more
 _TRUST = 0.5  # events that overlap are not independent witnesses
 
 
 def _candidates(means: np.ndarray) -> np.ndarray:
-    """(means, candidates, grid). With a single mean it makes no difference how the mean acts."""
+    """(means, candidates, grid), from (means, 1 or candidates). With one mean it is all the same how the mean acts."""
     kinds = slice(len(_MISSED) // (1 if len(means) > 1 else 2))
-    usual, shape, mean = 1 - _MISSED[kinds], _VARIATION[kinds] ** -2, means[:, None, None]
+    usual, shape, mean = 1 - _MISSED[kinds], _VARIATION[kinds] ** -2, means[..., None]
     relative = GRID[1:] * np.minimum(usual * mean ** _OFTEN[kinds], np.maximum(usual, 0.97)) / mean
     log_density = (shape - 1) * np.log(relative) - shape * relative
     sizes = np.exp(log_density - log_density.max(axis=-1, keepdims=True)) * np.diff(EDGES)[1:]
@@ -39,7 +40,7 @@ def _candidates(means: np.ndarray) -> np.ndarray:
 
 @cache
 def _tabulated(with_covariates: bool) -> np.ndarray:
-    return _candidates(MEANS if with_covariates else np.ones(1))
+    return _candidates(MEANS[:, None] if with_covariates else np.ones((1, 1)))
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class AmplitudePrior:
     @classmethod
     def first(cls, kernel_of: np.ndarray, with_covariates: bool = False) -> "AmplitudePrior":
         candidates = _tabulated(with_covariates)
-        table = candidates[:, _MISSED[: candidates.shape[1], 0] <= 0.2].mean(axis=1)
+        table = candidates[:, _MISSED[: candidates.shape[1], 0] <= FIRST_MISSED].mean(axis=1)
         means = np.ones(len(kernel_of)) if with_covariates else None
         return cls(np.tile(table, (kernel_of.max() + 1, 1, 1)), kernel_of, means)
 
@@ -72,11 +73,23 @@ class AmplitudePrior:
         rows = table[self.kernel_of, below]
         return rows if self.event_means is None else rows + share[:, None] * (table[self.kernel_of, below + 1] - rows)
 
-    def relearned(self, likelihood: np.ndarray, scales: np.ndarray) -> "AmplitudePrior":
-        """The candidates averaged by evidence, from (events, grid) likelihoods of amplitudes that run `scales` high."""
+    @property
+    def variance(self) -> np.ndarray:
+        """Of each kernel's amplitudes, at the mean one."""
+        return variances(self.table[:, 0 if self.event_means is None else np.searchsorted(MEANS, 0.99)])
+
+    def relearned(self, likelihood: np.ndarray, scales: np.ndarray, bends: np.ndarray | None = None) -> "AmplitudePrior":
+        """The candidates averaged by evidence, from (events, grid) likelihoods of amplitudes that run `scales` high.
+
+        Given each kernel's `bends`, a candidate is tried at the size of kernel that leaves the mean rate as it is.
+        """
         evidence, (below, share) = [], self._places(scales[self.kernel_of])
         for kernel, scale in enumerate(scales):
-            tried = _candidates(scale[None]) if self.event_means is None else _tabulated(True)
+            if bends is None:
+                tried = _tabulated(True)
+            else:
+                wider = variances(_tabulated(False)[0]) - self.variance[kernel]
+                tried = _candidates(scale * size_for_same_rate(bends[kernel], wider)[None])
             own = np.flatnonzero(self.kernel_of == kernel)
             evidence.append(_TRUST * sweeps.prior_evidence(likelihood, own, below, share, tried))
         together = np.reshape(evidence, (-1, self.siblings, tried.shape[1])).sum(axis=1).repeat(self.siblings, axis=0)
@@ -105,6 +118,11 @@ class Belief:
         places = np.interp(GRID / divisors[:, None], GRID, np.arange(POINTS))
         moves = np.maximum(1 - np.abs(places[..., None] - np.arange(POINTS)), 0).astype(np.float32)
         return Belief(each_by_its_kernel(self.probabilities, moves, kernel_of), self.means / divisors[kernel_of])
+
+
+def size_for_same_rate(bend: np.ndarray | float, wider: np.ndarray) -> np.ndarray:
+    """The factor on a kernel that makes up for so much more variance of its amplitudes, which raises the mean rate."""
+    return np.exp(np.arctan(-2 * bend * wider) / 2)
 
 
 def each_by_its_kernel(rows: np.ndarray, matrices: np.ndarray, kernel_of: np.ndarray) -> np.ndarray:
