@@ -19,7 +19,8 @@ from respona.spikes.model import priors, smoothing
 from respona.spikes.model.coupling import Coupling
 from respona.spikes.model.observations import Observations
 
-SMOOTHING = 1 / 12  # of the observed window
+SMOOTHING = 0.1  # of the observed window
+END_WEIGHT = 0.5  # of the window's last lags in that search: a window is chosen to outlast the response
 LEAST_VARIANCE = 0.3  # that a way is first given, over the noise's
 LEAST_SIZE, MAX_ROUNDS = 0.02, 12  # the size is an amplitude's standard deviation over that of its estimate
 LONGEST_STEP = 1.0  # in log rate
@@ -59,6 +60,7 @@ class Scatter:
 def smooth_directions(covariance: np.ndarray, count: int) -> np.ndarray:
     """(count, lags) of unit norm, the most variable first."""
     blur = ndimage.gaussian_filter1d(np.eye(len(covariance)), SMOOTHING * len(covariance), mode="constant")
+    blur *= END_WEIGHT ** (np.linspace(0, 1, len(blur)) ** 2)
     directions = np.linalg.eigh(blur @ covariance @ blur.T)[1][:, ::-1][:, np.arange(count) % len(blur)].T @ blur
     return directions / np.linalg.norm(directions, axis=1, keepdims=True)
 

@@ -78,9 +78,12 @@ def unit_fit(unit: Unit, layout: Layout, shared: Shapes) -> PositiveFit | None:
 
 def _is_tangled(kernels: np.ndarray) -> bool:
     """Whether components cancel each other, as they must to make the units' different mean responses."""
-    signs = np.sign(kernels[np.arange(len(kernels)), np.abs(kernels).argmax(axis=1)])
-    pairs = permutations(range(len(kernels)), 2)
-    return any(components.mirroring_lobe(kernels[own], signs[own], kernels[other]).any() for own, other in pairs)
+    for own, other in permutations(kernels, 2):
+        smaller = min(np.linalg.norm(own.clip(min=0)), np.linalg.norm(own.clip(max=0)))
+        mirrors = any(components.mirroring_lobe(own, sign, other).any() for sign in (1, -1))
+        if mirrors and smaller > components.LOBE * np.linalg.norm(own):
+            return True
+    return False
 
 
 def _localised(ways: SharedShapes) -> SharedShapes:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from respona.spikes.design.terms import Kernel
 from respona.spikes.results.records import Part, UnitResult
@@ -15,6 +14,8 @@ FALSE_DISCOVERIES = 0.05
 
 def discoveries(p: Sequence[float]) -> np.ndarray:
     """Benjamini and Hochberg's rule, among the values that are not NaN."""
+    from scipy import stats  # slow to load, and no worker needs it
+
     values, found = np.array(p, float), np.zeros(len(p), bool)
     if (tested := np.isfinite(values)).any():
         found[tested] = stats.false_discovery_control(values[tested]) <= FALSE_DISCOVERIES
