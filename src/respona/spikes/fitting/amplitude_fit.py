@@ -177,9 +177,12 @@ class AmplitudeFit:
         lost, lost_shared = coupling.lost(sweep.slope)
         weights = coupling.block_weights()
         free = FreeBaseline(self.baseline, np.zeros(len(weights)), weights, sweep.shared - lost_shared)
+        information = free.information(self.plain_information() - lost)
         # Rounding, and events that straddle two blocks, can leave a direction a hair below zero.
-        strengths, directions = np.linalg.eigh(free.information(self.plain_information() - lost))
-        return priors.inverse(self.kernel_prior.added_to((directions * strengths.clip(min=0)) @ directions.T))
+        if not priors.is_definite(self.kernel_prior.added_to(2 * information)):
+            strengths, directions = np.linalg.eigh(information)
+            information = (directions * strengths.clip(min=0)) @ directions.T
+        return priors.inverse(self.kernel_prior.added_to(information))
 
     def _learn_amplitude_prior(self, share: float) -> np.ndarray:
         """Also divides the amplitudes by their mean, and returns what each kernel must take over.

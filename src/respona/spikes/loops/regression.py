@@ -12,6 +12,7 @@ from respona.compute.vectors import LANES, add_to, at_least, at_most, exp, full,
 
 IDENTITY, LOG, LOGIT = range(3)  # links
 HIGHEST_LOG_RATE = 14.0
+_TILE = 32
 _TOP = float(np.exp(HIGHEST_LOG_RATE))
 
 
@@ -110,5 +111,16 @@ def symmetric(triangle: np.ndarray, lane: int, size: int) -> np.ndarray:
     square = np.empty((size, size))
     for row in range(size):
         for column in range(row + 1):
-            square[row, column] = square[column, row] = triangle[row * (row + 1) // 2 + column, lane]
+            square[row, column] = triangle[row * (row + 1) // 2 + column, lane]
+    return mirrored(square.T).T
+
+
+@compiled
+def mirrored(square: np.ndarray) -> np.ndarray:
+    """With its upper triangle copied to the lower, in place. It goes by tiles, to stay in the cache."""
+    for top in range(0, len(square), _TILE):
+        for left in range(0, top + 1, _TILE):
+            for row in range(top, min(top + _TILE, len(square))):
+                for column in range(left, min(left + _TILE, row)):
+                    square[row, column] = square[column, row]
     return square

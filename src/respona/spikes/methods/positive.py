@@ -142,8 +142,8 @@ def record_positive(unit: Unit, positive: PositiveFit) -> None:
             response.change = np.where(np.isnan(mean.change), np.nan, change * unit.activity.scale)
             response.features = features_of(unit, term, response.change)
             response.p_value = 1.0 if absent[index] else mean.p_value
-        elif mean.p_value < OTHER_WAY_P:
-            response.differs_otherwise = _differs_otherwise(unit, term, values)
+        elif unit.advises:
+            response.differs_otherwise = mean.p_value < OTHER_WAY_P and _differs_otherwise(unit, term, values)
         responses[name], blank = response, np.where(seen[own], 1, np.nan).astype(np.float32)
         record.singles[name] = SingleEvents(
             term.name,

@@ -12,7 +12,6 @@ from respona.spikes.data.observed import NothingSeen, by_observed_time
 from respona.spikes.data.recording import Recording
 from respona.spikes.design.inputs import plain_column
 from respona.spikes.design.plan import Design, check_names
-from respona.spikes.fitting.batch import UNITS
 from respona.spikes.methods import known_events, scheduling, shared, signed, unknown_events
 from respona.spikes.methods.job import Job
 from respona.spikes.methods.unit import UnitData, fit_means
@@ -23,6 +22,7 @@ from respona.spikes.stats import factors
 from respona.status import OK, dropped_by_status
 
 Plan = tuple[Recording, Design]
+ADVISING_UNITS = 60  # are enough to tell whether signed amplitudes would suit a run better
 # Shared shapes are learned from as many units as fit in so many cells, within these bounds.
 SHARING_CELLS, SHARING_UNITS = 30_000_000, (16, 200)
 
@@ -54,6 +54,8 @@ def fit_parts(plans: Iterable[Plan], settings: SpikeSettings, progress: Progress
     check_names(list(designs), settings)
     jobs, data = [Job(design, settings) for design in designs], [_unit_data(recording) for recording in recordings]
     total, workers, searching = sum(map(len, data)), scheduling.cores(settings.n_jobs), designs[0].search is not None
+    for unit in [unit for units in data for unit in units][:: -(-total // ADVISING_UNITS)]:
+        unit.advises = True
     if settings.shared and total < 2:
         raise UserError("--shared needs at least two units. Leave it out.")
     if settings.factors and min(len(recording.spikes) for recording in recordings) <= settings.factors:
@@ -69,7 +71,7 @@ def fit_parts(plans: Iterable[Plan], settings: SpikeSettings, progress: Progress
         jobs = [Job(job.design, settings, shapes) for job in jobs]
         progress("Learning shared shapes", 1, 1)
 
-    tasks = scheduling.tasks_of(data, workers, 1 if searching and settings.method != "unrolled" else UNITS)
+    tasks = scheduling.tasks_of(jobs, data, workers)
     label, records = "Finding events" if searching else "Fitting units", [list[UnitResult]() for _ in jobs]
     progress(label, 0, total)
     for (index, _), fitted in zip(
@@ -102,7 +104,7 @@ def _shared_shapes(jobs: list[Job], data: list[list[UnitData]], workers: int) ->
     before = np.cumsum([0, *map(len, data)])
     sample = [units[-start % step :: step] for units, start in zip(data, before, strict=False)]
     with scheduling.threads(workers) as mapped:
-        batches = mapped(lambda task: fit_means(jobs[task[0]], task[1])[1], scheduling.tasks_of(sample, workers))
+        batches = mapped(lambda task: fit_means(jobs[task[0]], task[1])[1], scheduling.tasks_of(jobs, sample, workers))
         if len(units := [unit for batch in batches for unit in batch if unit.job.with_amplitudes]) < 2:
             raise UserError(
                 f"--shared needs two units whose single events can be fitted, and there are {len(units)}. Leave it out."

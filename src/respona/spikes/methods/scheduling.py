@@ -18,6 +18,7 @@ from respona.spikes.results.records import UnitResult
 # Much of the work holds the GIL, so a long job repays the start of a process on each core. Work is counted in cells,
 # of which one is one event's one bin, and each term of each unit costs some besides.
 CELLS_FOR_PROCESSES, CELLS_OF_OVERHEAD = 8_000_000, 20_000
+ENTRIES_IN_BATCH = 16_000_000
 Method = Callable[[Job, Sequence[UnitData]], list[UnitResult]]
 Task = tuple[int, Sequence[UnitData]]  # a job's index, and some of its units
 
@@ -26,11 +27,18 @@ def cores(n_jobs: int | None) -> int:
     return n_jobs or joblib.cpu_count()
 
 
-def tasks_of(units_by_job: Sequence[Sequence[UnitData]], workers: int, at_once: int = UNITS) -> list[Task]:
+def batch_size(job: Job) -> int:
+    """Fewer units at once where their square matrices are large."""
+    if job.design.search is not None and job.settings.method != "unrolled":
+        return 1
+    return int(np.clip(ENTRIES_IN_BATCH // sum(term.size for term in job.design.terms) ** 2, 1, UNITS))
+
+
+def tasks_of(jobs: Sequence[Job], units_by_job: Sequence[Sequence[UnitData]], workers: int) -> list[Task]:
     """Batches that are as full as can be, while every core has one."""
     tasks: list[Task] = []
     for index, units in enumerate(units_by_job):
-        count = -(-len(units) // at_once)
+        count = -(-len(units) // batch_size(jobs[index]))
         if len(units_by_job) < workers:
             count = min(-(-count // workers) * workers, len(units))
         tasks += [(index, units[own[0] : own[-1] + 1]) for own in np.array_split(np.arange(len(units)), count) if count]

@@ -27,12 +27,13 @@ CLOSE = 0.0125  # seconds: longer than a refractory period, and between the lags
 LEAST_DISPERSION = 0.5
 
 
-@dataclass(frozen=True)
+@dataclass
 class UnitData:
     name: str
     times: np.ndarray
     values: np.ndarray | None = None  # of a trace, NaN where a sample is missing
     status: str = OK  # as far as it is known before the fit
+    advises: bool = False  # whether it is among those on which other models are tried
 
 
 def observe(job: Job, data: UnitData) -> tuple[UnitResult, Activity | None]:
@@ -61,6 +62,7 @@ class Unit:
     record: UnitResult
     activity: Activity
     mean: MeanFit
+    advises: bool
 
     def kernel(self, term: Kernel) -> np.ndarray:
         """Its change in the log of the mean rate, on the fit's scale."""
@@ -140,12 +142,15 @@ class Unit:
 def fit_means(job: Job, data: Sequence[UnitData]) -> tuple[list[UnitResult], list[Unit], Batch | None]:
     """A record for each of a batch of units, and the mean-rate model of those that can be fitted, in their lanes."""
     observed = [observe(job, own) for own in data]
-    usable = [(record, activity) for record, activity in observed if activity is not None]
+    usable = [(*pair, own) for pair, own in zip(observed, data, strict=True) if pair[1] is not None]
     if not usable:
         return [record for record, _ in observed], [], None
     everywhere = np.ones(len(job.design.blocks), bool)
-    present = np.array([everywhere if record.present is None else record.present for record, _ in usable])
-    batch = Batch(job.design.matrix, job.likelihood, [activity for _, activity in usable], present)
-    units = [Unit(job, *own, MeanFit(batch, lane, job.first_priors)) for lane, own in enumerate(usable)]
+    present = np.array([everywhere if record.present is None else record.present for record, _, _ in usable])
+    batch = Batch(job.design.matrix, job.likelihood, [own for _, own in observed if own is not None], present)
+    units = [
+        Unit(job, record, batch.activities[lane], MeanFit(batch, lane, job.first_priors), own.advises)
+        for lane, (record, _, own) in enumerate(usable)
+    ]
     mean_rate.converge(batch, {lane: unit.mean for lane, unit in enumerate(units)})
     return [record for record, _ in observed], units, batch

@@ -78,7 +78,9 @@ class AmplitudePrior:
         """Of each kernel's amplitudes, at the mean one."""
         return variances(self.table[:, 0 if self.event_means is None else np.searchsorted(MEANS, 0.99)])
 
-    def relearned(self, likelihood: np.ndarray, scales: np.ndarray, bends: np.ndarray | None = None) -> "AmplitudePrior":
+    def relearned(
+        self, likelihood: np.ndarray, scales: np.ndarray, bends: np.ndarray | None = None
+    ) -> "AmplitudePrior":
         """The candidates averaged by evidence, from (events, grid) likelihoods of amplitudes that run `scales` high.
 
         Given each kernel's `bends`, a candidate is tried at the size of kernel that leaves the mean rate as it is.

@@ -90,7 +90,10 @@ class FreeBaseline:
 
     def information(self, plain: np.ndarray) -> np.ndarray:
         within = self._seen[:, :-2] * np.sqrt(self.weights)[:, None]
-        return plain - within.T @ within + self._between.T @ self._between
+        information = self._between.T @ self._between
+        information -= within.T @ within
+        information += plain
+        return information
 
     def after(self, step: np.ndarray) -> Baseline:
         """The best baseline once the parameters have taken this step. A block of no weight gets its prediction."""

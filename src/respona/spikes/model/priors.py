@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from respona.spikes.design.shapes import Shapes
+from respona.spikes.loops import regression
 from respona.spikes.model import smoothing
 
 
@@ -39,6 +40,12 @@ class Priors:
         for place, prior in zip(self.places, self.precisions, strict=True):
             precision[place, place] += prior
         return precision
+
+    def precision_times(self, columns: np.ndarray) -> np.ndarray:
+        product = np.zeros(columns.shape)
+        for place, prior in zip(self.places, self.precisions, strict=True):
+            product[place] = prior @ columns[place]
+        return product
 
     def mode(self, likelihood: Quadratic) -> np.ndarray:
         return solve(self.added_to(likelihood.information), likelihood.linear)
@@ -74,14 +81,16 @@ def skewed(likelihood: Quadratic, values: np.ndarray) -> Quadratic:
 def inverse(matrix: np.ndarray) -> np.ndarray:
     """Of a positive definite matrix."""
     lower, _ = lapack.dpotri(_cholesky(matrix), lower=True, overwrite_c=True)
-    lower += lower.T
-    lower.flat[:: len(lower) + 1] /= 2
-    return lower
+    return regression.mirrored(lower.T)
 
 
 def solve(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """With a positive definite matrix."""
     return lapack.dpotrs(_cholesky(matrix), columns, lower=True)[0] if len(matrix) else columns
+
+
+def is_definite(matrix: np.ndarray) -> bool:
+    return not lapack.dpotrf(matrix.T, True)[1]
 
 
 def _cholesky(matrix: np.ndarray) -> np.ndarray:

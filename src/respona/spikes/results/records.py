@@ -29,7 +29,7 @@ class Response:
     features: Features = field(default_factory=Features)
     amplitudes: str = ""  # of an event type: positive, signed or fixed
     reach: float = np.nan  # the lag to which it goes on, if that is beyond its window
-    differs_otherwise: bool = False  # whether its events plainly differ in another way than in size
+    differs_otherwise: bool | None = None  # whether its events plainly differ other than in size, if that was tried
 
 
 @dataclass

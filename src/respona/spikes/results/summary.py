@@ -80,12 +80,13 @@ def cautions(parts: Sequence[Part], settings: SpikeSettings) -> Iterator[str]:
         where = ", ".join(f"{name!r} in {count:,} units" for name, count in fixed.most_common(MOST_TERMS))
         yield f"Amplitudes are fixed, as in a plain GLM, where single events last or cannot be resolved: {where}."
     for name, each in by_kernel.items():
-        responsive = [own for own in each if own.responsive]
-        count = sum(own.differs_otherwise for own in responsive)
-        if count > len(responsive) / 3 and count >= WORTH_SAYING * len(each):
+        tried = [own for own in each if own.differs_otherwise is not None]
+        responsive = [own for own in tried if own.responsive]
+        count = sum(bool(own.differs_otherwise) for own in responsive)
+        if count > len(responsive) / 3 and count >= WORTH_SAYING * len(tried):
             yield (
-                f"In {count:,} of {len(responsive):,} units that respond to {name!r}, its events differ in another way "
-                "than in size. --amplitudes signed measures that."
+                f"In {count:,} of {len(responsive):,} tested units that respond to {name!r}, its events differ in "
+                "another way than in size. --amplitudes signed measures that."
             )
     for name, each in by_kernel.items():
         if each[0].amplitudes == "signed":

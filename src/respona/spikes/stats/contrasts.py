@@ -19,7 +19,8 @@ def contrast(evidence: Evidence, first: Kernel, second: Kernel) -> tuple[np.ndar
     """(lags, 3) the first less the second, and the p value against their being the same."""
     fit, matrix, shapes = evidence.fit, evidence.fit.matrix, first.shapes()
     information, influence = fit.local.likelihood.information, evidence.influence([first, second])
-    common, half = influence[first.key] + influence[second.key], (influence[first.key] - influence[second.key]) / 2
+    of_first, of_second = influence[first.key].columns, influence[second.key].columns
+    common, half = of_first + of_second, (of_first - of_second) / 2
 
     def of_common(informed: np.ndarray) -> np.ndarray:
         return informed[matrix[first]] + informed[matrix[second]]

@@ -106,10 +106,13 @@ def _cross_validated(
 ) -> dict[str, dict[int, _Scored]]:
     """Of these models, under the name '', and of what they come to without the coefficients of each mask."""
     results: dict[str, dict[int, list[Sums]]] = {name: {lane: [] for lane in fits} for name in ("", *masks)}
+    dropping = {
+        lane: {name: (mask, _making_up(fit, mask)) for name, mask in masks.items()} for lane, fit in fits.items()
+    }
     for fold in range(FOLDS):
         blocks, points = np.flatnonzero(folds == fold), {}
         for lane, held in batch.sums({lane: fit.evaluated for lane, fit in fits.items()}, blocks).items():
-            points[lane] = _fold_points(fits[lane], held, fold_priors[lane][fold], masks)
+            points[lane] = _fold_points(fits[lane], held, fold_priors[lane][fold], dropping[lane])
         for name, by_lane in results.items():
             for lane, sums in batch.sums(
                 {lane: own[name] for lane, own in points.items()}, blocks, int(not name)
@@ -118,19 +121,27 @@ def _cross_validated(
     return {name: {lane: _scored(batch, own) for lane, own in by_lane.items()} for name, by_lane in results.items()}
 
 
-def _fold_points(fit: MeanFit, held: Sums, fold_priors: Priors, masks: dict[str, np.ndarray]) -> dict[str, Point]:
+def _fold_points(
+    fit: MeanFit, held: Sums, fold_priors: Priors, masks: dict[str, tuple[np.ndarray, np.ndarray]]
+) -> dict[str, Point]:
     """What the other blocks say. A held-out block's level is that which its neighbours predict."""
     local = Expansion(fit, fit.sums.less(held))
-    precision = fold_priors.added_to(local.likelihood.information)
-    if masks:
-        covariance = priors.inverse(precision)
-        modes = {"": (whole := covariance @ local.likelihood.linear)}
-        for name, mask in masks.items():
-            modes[name] = whole - covariance[:, mask] @ priors.solve(covariance[np.ix_(mask, mask)], whole[mask])
-    else:
-        modes = {"": mean_rate.mode(precision, local.likelihood.linear, fit.free)}
-    start = fit.evaluated.coefficients
-    return {name: Point(own, local.baseline.after(own - start).levels) for name, own in modes.items()}
+    whole = mean_rate.mode(fold_priors.added_to(local.likelihood.information), local.likelihood.linear, fit.free)
+    steps = [
+        whole,
+        *(whole - making_up @ whole[mask] for mask, making_up in masks.values()),
+    ] - fit.evaluated.coefficients
+    return {
+        name: Point(fit.evaluated.coefficients + step, local.baseline.after(step).levels)
+        for name, step in zip(("", *masks), steps, strict=True)
+    }
+
+
+def _making_up(fit: MeanFit, mask: np.ndarray) -> np.ndarray:
+    """(coefficients, the masked ones) how all move when those are taken to zero. It depends on the design, and hardly
+    on the spikes, so the folds share it."""
+    rows = fit.covariance[mask]
+    return priors.solve(rows[:, mask], rows).T
 
 
 def _scored(batch: Batch, by_fold: list[Sums]) -> _Scored:

@@ -12,12 +12,13 @@ LEAST_SECONDS = 0.5  # in bins of time: a coefficient that was observed for less
 
 def term_covariance(evidence: Evidence, term: Term, readout: np.ndarray | None = None) -> np.ndarray:
     """Of the term's coefficients, or of `readout` times them. The data's part is widened to what they really vary."""
-    directions = evidence.fit.covariance[:, evidence.fit.matrix[term]]
+    directions = evidence.fit.covariance[evidence.fit.matrix[term]].T
     covariance = directions[evidence.fit.matrix[term]]
     if readout is not None:
         directions, covariance = directions @ readout.T, readout @ covariance @ readout.T
     variances = np.maximum(np.diag(covariance), 1e-300)
-    of_data = ((evidence.fit.local.likelihood.information @ directions) * directions).sum(axis=0).clip(0, variances)
+    of_priors = (evidence.fit.priors.precision_times(directions) * directions).sum(axis=0)
+    of_data = (variances - of_priors).clip(1e-12 * variances, variances)
     ratio = evidence.inflation(term, directions, of_data, None).for_intervals
     widening = np.sqrt(1 + (ratio - 1) * of_data / variances)
     return covariance * np.outer(widening, widening)

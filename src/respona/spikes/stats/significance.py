@@ -7,6 +7,7 @@ them. All of this is done on the mean rate, since amplitudes that were fitted to
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,13 @@ from respona.spikes.stats.variance import Inflation
 # What shrinkage takes from a term would pass to its neighbours in the design, and be tested there. So for tests each
 # prior is wider than the learned one by this factor in variance, and by a smooth part of this size in log rate.
 WIDENING, LEAST_SIZE = 4.0, 0.1
+
+
+class Influence(NamedTuple):
+    """What turns the gradient into one term's. Both are (coefficients, the term's)."""
+
+    columns: np.ndarray  # each is one at its own coefficient, and takes off what other terms could do in its place
+    informed: np.ndarray  # the information times those
 
 
 @dataclass(frozen=True)
@@ -61,36 +69,29 @@ class Evidence:
         kernels = list(self.design.kernels.values())
         if len(kernels) < 2 or len({(kernel.start, kernel.size) for kernel in kernels}) > 1:
             return p
-        pooled = self._p_value(kernels[0], np.sum([influence[kernel.key] for kernel in kernels], axis=0), kernels)
+        pooled = self._p_value(kernels[0], Influence(*np.sum([influence[own.key] for own in kernels], axis=0)), kernels)
         return variance.simes(np.array([p, pooled]))
 
-    def influence(self, terms: Sequence[Term]) -> dict[str, np.ndarray]:
-        """By key, (coefficients, the term's): what turns the gradient into each term's, with the terms not among these
-        free. Each column is one at its own coefficient, and takes off what those others could do in its place."""
-        matrix, own = self.fit.matrix, self.fit.matrix.mask(terms)
+    def influence(self, terms: Sequence[Term]) -> dict[str, Influence]:
+        """Of each of these terms, by key, with the terms that are not among them free."""
+        matrix, own, information = self.fit.matrix, self.fit.matrix.mask(terms), self.fit.local.likelihood.information
         if own.sum() < matrix.size / 2:
-            columns = self.covariance[:, own]
-            columns = priors.solve(columns[own], columns.T).T
+            precision = priors.inverse(self.covariance[np.ix_(own, own)])
+            columns = self.covariance[own].T @ precision
+            informed = -self.wide_priors.precision_times(columns)  # since precision times covariance is the identity
+            informed[own] += precision
         else:
-            precision, columns = (
-                self.wide_priors.added_to(self.fit.local.likelihood.information),
-                np.eye(matrix.size)[:, own],
-            )
-            columns[~own] = -priors.solve(precision[np.ix_(~own, ~own)], precision[np.ix_(~own, own)])
+            columns, others = np.eye(matrix.size)[:, own], self.wide_priors.added_to(information)[~own]
+            columns[~own] = -priors.solve(others[:, ~own], others[:, own])
+            informed = information[own].T + information[~own].T @ columns[~own]
         before = np.cumsum(own) - own
-        return {term.key: columns[:, before[matrix[term]][0] :][:, : term.size] for term in terms}
+        places = {term.key: slice(start := before[matrix[term]][0], start + term.size) for term in terms}
+        return {key: Influence(columns[:, place], informed[:, place]) for key, place in places.items()}
 
-    def deviances(
-        self, term: Term, influence: np.ndarray, members: Sequence[Term] = ()
-    ) -> tuple[np.ndarray, Inflation]:
+    def deviances(self, term: Term, influence: Influence, members: Sequence[Term] = ()) -> tuple[np.ndarray, Inflation]:
         """Of each probe, and its inflation. `members` are the terms that `influence` joins, if it is not one's."""
         fit, matrix, boxes = self.fit, self.fit.matrix, term.probes().boxes
-        likelihood, directions = fit.local.likelihood, influence @ boxes.T
-        informed = (
-            (likelihood.information @ influence) @ boxes.T
-            if len(boxes) > term.size
-            else likelihood.information @ directions
-        )
+        likelihood, directions, informed = fit.local.likelihood, *(own @ boxes.T for own in influence)
         # The direction meets no information but its own terms', since it takes off what the others could do.
         information = np.maximum(sum((informed[matrix[own]] * boxes.T).sum(axis=0) for own in members or [term]), 1e-9)
         linear, of_data = likelihood.linear @ directions, (informed * directions).sum(axis=0)
@@ -135,7 +136,7 @@ class Evidence:
         responses = fit.local.block_scores[:, parent] @ directions[own]
         return inflation.times(variance.slowness(matrix.block_sums[:, own].sum(axis=1) * fit.present, responses))
 
-    def _p_value(self, term: Term, influence: np.ndarray, members: Sequence[Term] = ()) -> float:
+    def _p_value(self, term: Term, influence: Influence, members: Sequence[Term] = ()) -> float:
         deviances, inflation = self.deviances(term, influence, members)
         return joined(inflation.p_values(deviances), term.probes().widths)
 
