@@ -31,20 +31,10 @@ class Arrays:
         return list(self.units["status"])
 
     @cached_property
-    def lags(self):
-        return self.result.kernels["lag"].unique()
-
-    @cached_property
     def kernel_values(self):
         """(units, kernels, lags, 3)."""
         return self._stacked(self.result.kernels, "value", "low", "high").reshape(
             len(self.units), -1, len(self.lags), 3
-        )
-
-    @cached_property
-    def changes(self):
-        return self._stacked(self.result.kernels, "change", "change_low", "change_high").reshape(
-            self.kernel_values.shape
         )
 
     @cached_property

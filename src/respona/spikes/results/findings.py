@@ -96,6 +96,23 @@ class Findings:
         return list(dict.fromkeys(name for _, unit in self.all_units for name in unit.responses))
 
     @property
+    def lags(self) -> np.ndarray:
+        """The middles of the bins, where all kernels have the same window."""
+        each = {tuple(term.lags) for part in self.records for term in part.lagged.values()}
+        if len(each) != 1:
+            raise UserError("The run's kernels have no one window. Read the column lag of `kernels`.")
+        return np.array(each.pop())
+
+    @property
+    def changes(self) -> np.ndarray:
+        """(units, kernels, lags, 3) `change` with its interval, as one array. It is NaN where a unit has none."""
+        changes = np.full((len(self.all_units), len(names := self.kernel_names), len(self.lags), 3), np.nan)
+        for own, (_, unit) in zip(changes, self.all_units, strict=True):
+            for name, response in unit.responses.items():
+                own[names.index(name)] = response.change
+        return changes
+
+    @property
     def ranked(self) -> np.ndarray:
         """Indices of all units, the best predicted first and the unfitted last."""
         p, gains, unfitted = np.array([(own.p_value, own.gain, own.status != OK) for _, own in self.all_units]).T
