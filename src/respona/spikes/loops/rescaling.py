@@ -71,7 +71,8 @@ def predicted_intervals(
             due += hazard * (until - now)
             if not (fires or due > _LONGEST_WAIT or segment + 1 == block_cuts[block]):
                 break
-            rate, relief = rates[segment], 1.0
+            # Spikes that rounding has tied would raise every belief with no silence between them to lower it.
+            rate, relief, tied = rates[segment], 1.0, fires and spike > 0 and spikes[spike] == spikes[spike - 1]
             for place in range(unrenewed, last + 1):
                 own = place if place < last else events
                 _add_excess(excess, factors, gain, since, own, due)
@@ -80,7 +81,7 @@ def predicted_intervals(
                 )
                 if due > 1e-3:  # silence makes a high factor less likely, and so lowers the rate as it lasts
                     relief *= -np.log(total(weights)) / due
-                if fires:
+                if fires and not tied:
                     weights = times(weights, read(factors, own))
                 weights = plus_scaled(scaled(weights, 1 / total(weights)), read(prior, own), 1e-12)  # against underflow
                 write(belief, own, weights)

@@ -14,6 +14,7 @@ from respona.spikes.model.observations import Spikes, boosts
 
 QUANTILES = np.linspace(0, 1, 101)
 SHRUNK = 1.24
+LONGEST = 15.0  # spikes due: a right model waits longer once in three million intervals
 KS_95 = special.kolmogi(0.05) / SHRUNK
 
 
@@ -41,6 +42,7 @@ def ks_test(intervals: np.ndarray) -> tuple[float, float, np.ndarray]:
     The mean rate was fitted to these spikes, so the null is Lilliefors's. With Stephens's (1974) correction for
     the count, that is close to Kolmogorov's distribution divided by SHRUNK.
     """
+    intervals = intervals.clip(max=LONGEST)  # so that one wild prediction does not rescale all the others
     count, uniform = len(intervals), np.sort(-np.expm1(-intervals / max(intervals.mean(), 1e-300)))
     distance = np.abs(uniform - (np.arange(count) + 0.5) / count).max() + 0.5 / count
     statistic = (distance - 0.2 / count) * (np.sqrt(count) + 0.26 + 0.5 / np.sqrt(count))
