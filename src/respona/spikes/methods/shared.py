@@ -18,6 +18,7 @@ from respona.spikes.methods.unit import Unit
 from respona.spikes.model.priors import Quadratic
 
 DIVISION_ROUNDS, VARIMAX_ROUNDS = 12, 50
+OPPOSED = -0.5  # the cosine below which one component mostly undoes another
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 
@@ -79,6 +80,8 @@ def unit_fit(unit: Unit, layout: Layout, shared: Shapes) -> PositiveFit | None:
 def _is_tangled(kernels: np.ndarray) -> bool:
     """Whether components cancel each other, as they must to make the units' different mean responses."""
     for own, other in permutations(kernels, 2):
+        if own @ other < OPPOSED * np.linalg.norm(own) * np.linalg.norm(other):
+            return True
         smaller = min(np.linalg.norm(own.clip(min=0)), np.linalg.norm(own.clip(max=0)))
         mirrors = any(components.mirroring_lobe(own, sign, other).any() for sign in (1, -1))
         if mirrors and smaller > components.LOBE * np.linalg.norm(own):
