@@ -41,10 +41,10 @@ def _scores(result, truth):
     amplitudes, found = truth["amplitudes"][real] * norms, result.amplitude_values[real]
     answered, p = (amplitudes > amplitudes.mean(axis=1, keepdims=True) / 3).ravel(), result.p_response[real].ravel()
     slopes = [np.polyfit(*pair, 1)[0] for pair in zip(found[..., 0], amplitudes, strict=True)]
-    deciles = np.array_split(np.argsort(p), 10)
+    deciles, changes = np.array_split(np.argsort(p), 10), _mean_changes(truth, result.lags)
     return {
         "kernel intervals, coverage": _coverage(kernels[real] / norms, result.kernel_values[real, 0]),
-        "intervals on the change, coverage": _coverage(_mean_changes(truth, result.lags)[real], result.changes[real, 0]),
+        "intervals on the change, coverage": _coverage(changes[real], result.changes[real, 0]),
         "amplitude intervals, coverage": _coverage(amplitudes, found),
         "true amplitude on its estimate, slope": np.polyfit(found[..., 0].ravel(), amplitudes.ravel(), 1)[0],
         "the same within the median unit": np.median(slopes),

@@ -116,6 +116,16 @@ def test_the_time_after_a_unit_is_lost_is_unobserved():
     assert [entry["which"] for entry in result.dropped if entry["what"] == "time of units"] == [["lost"]]
 
 
+def test_a_place_cell_that_is_silent_in_a_new_place_is_not_lost():
+    rng, times = np.random.default_rng(12), np.arange(0, 600, 0.001)
+    position = np.where(times < 400, 25 + 25 * np.sin(times), 80 + 20 * np.sin(times))
+    spikes = draw(rng, 600, 10, log_drift=np.where(position < 55, 0, -9))
+    signals = pd.DataFrame({"time": times, "position": position})[::20]
+    result = SpikeModel(tuning="position").fit([spikes, draw(rng, 600, 10)], signals=signals).result_
+    assert result.units["observed_stop"].min() > 595
+    assert result.tuning.query("unit == '0' and x > 70")["rate"].max() < 0.5
+
+
 def test_predictions_with_a_history_have_the_observed_mean():
     data = respona.spikes.simulate(units=3, trials=40, seed=11, bursting=0.6, refractory=0.003)
     rates = data.fit(history=0.05).predict(data.events, times=np.arange(0.005, 400, 0.01))

@@ -1,5 +1,7 @@
 """When each unit was there. One that drifts off the electrode is not silent after that, but unobserved."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 QUIET = 0.03  # a block with this share of the unit's usual rate holds only stray spikes
@@ -7,10 +9,11 @@ FEWEST_BLOCKS, FEWEST_DUE = 3, 50
 UNUSUAL = 4  # times the longest silence while the unit was there
 
 
-def present_blocks(counts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+def present_blocks(counts: np.ndarray, seconds: np.ndarray, is_familiar: Callable[[slice, slice], bool]) -> np.ndarray:
     """Whether the unit was there in each block, from its spikes in each and their seconds.
 
-    Only a silence at the start or the end can be an absence, and only in a unit that otherwise keeps firing.
+    Only a silence at the start or the end can be an absence, and only in a unit that otherwise keeps firing. A place
+    cell is silent in a new place, so `is_familiar` says whether the first blocks are like the second in all else.
     """
     present, rates = np.ones(len(counts), bool), counts / np.maximum(seconds, 1e-9)
     if not counts.any():
@@ -30,6 +33,7 @@ def present_blocks(counts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
         (slice(loud[-1] + 1, None), slice(loud[-1], None)),
     ):
         due = lower * seconds[silent].sum()
-        if len(seconds[silent]) >= needed and due >= FEWEST_DUE and counts[silent].sum() <= 2 * QUIET * due:
+        is_long = len(seconds[silent]) >= needed and due >= FEWEST_DUE and counts[silent].sum() <= 2 * QUIET * due
+        if is_long and is_familiar(silent, slice(loud[0], loud[-1] + 1)):
             present[absent] = False
     return present

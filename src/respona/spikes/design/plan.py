@@ -97,6 +97,16 @@ class Design:
                 groups[name] = terms
         return groups
 
+    def is_familiar(self, blocks: slice, others: slice) -> bool:
+        """Whether half of each term's values in these blocks came at least a fifth as often in the others."""
+        if self.search is not None:
+            return True
+        own, usual = (
+            self.matrix.block_squares[at].sum(axis=0) / self.blocks.seconds[at].sum() for at in (blocks, others)
+        )
+        places = (self.matrix[term] for term in self.terms if term.table)
+        return all(np.minimum(own[place], 5 * usual[place]).sum() >= own[place].sum() / 2 for place in places)
+
     def released(self) -> "Design":
         """Without the matrix that was built for it."""
         return replace(self)

@@ -4,7 +4,7 @@ import numpy as np
 
 from respona.spikes.design.terms import Kernel, Tail, Term, TrialTime
 from respona.spikes.design.terms.lagged import Lagged
-from respona.spikes.fitting.batch import Batch, Point
+from respona.spikes.fitting.batch import Batch, Point, Sums
 from respona.spikes.methods.unit import Unit
 from respona.spikes.results.records import Contrast, Contribution, Response
 from respona.spikes.results.tables import contrast_name
@@ -26,9 +26,17 @@ def record_means(batch: Batch, units: list[Unit]) -> None:
     quiet = batch.sums(
         {lane: Point(fit.coefficients * ~of_events, fit.baseline.levels) for lane, fit in fits.items()}, order=0
     )
+    predicting = batch.matrix.mask(job.design.predicting)
+    flat = batch.sums(
+        {
+            lane: Point(fit.coefficients * predicting, 0 * fit.baseline.levels + fit.baseline.mean)
+            for lane, fit in fits.items()
+        },
+        order=0,
+    )
     for lane, unit in enumerate(units):
         record, activity, evidence = unit.record, unit.activity, Evidence(unit.mean, job.design)
-        _record_rate(unit, quiet[lane].residuals.sum())
+        _record_rate(unit, quiet[lane].residuals.sum(), flat[lane])
         for term in job.design.predicting:
             if isinstance(term, Lagged):
                 record.responses[term.name] = _response(unit, evidence, term)
@@ -51,19 +59,21 @@ def record_means(batch: Batch, units: list[Unit]) -> None:
                 )
 
 
-def _record_rate(unit: Unit, quiet_residual: float) -> None:
-    """All that a prediction needs. `quiet_residual` is that of the model without its events."""
+def _record_rate(unit: Unit, quiet_residual: float, flat: Sums) -> None:
+    """All that a prediction needs, from the model's residual without its events, and its sums without its drift."""
     fit, record, activity, likelihood = unit.mean, unit.record, unit.activity, unit.job.likelihood
     matrix, seconds = fit.matrix, fit.matrix.blocks.seconds * fit.present
     quiet = (fit.count - quiet_residual) / seconds.sum() if likelihood.of_spikes else -quiet_residual / fit.count
     record.baseline, levels = activity.centre + activity.scale * quiet, fit.baseline.levels
+    excess = flat.residuals.sum() / flat.weights.sum()  # the level is that which predicts all the observed spikes
+    level = fit.baseline.mean + (np.log1p(max(excess, -0.999)) if likelihood.of_spikes else excess)
     for term in unit.job.design.predicting:
         values = fit.coefficients[matrix[term]]
         if isinstance(term, TrialTime):  # a prediction may know no trials, and must then have the mean rate
             mean = _typical(unit, values, fit.present @ matrix.block_sums[:, matrix[term]])
-            values, levels = values - mean, levels + mean
+            values, levels, level = values - mean, levels + mean, level + mean
         record.coefficients[term.key] = values * activity.scale
-    record.level = activity.centre + activity.scale * _typical(unit, levels, seconds)
+    record.level = activity.centre + activity.scale * level
     record.block_levels = activity.centre + activity.scale * levels
 
 

@@ -42,7 +42,7 @@ def observe(job: Job, data: UnitData) -> tuple[UnitResult, Activity | None]:
     place = np.searchsorted(blocks.edges, moments, side="right")
     used = (place % 2 == 1) if data.values is None else (place % 2 == 1) & np.isfinite(data.values)
     counts = np.bincount(place[used] // 2, minlength=len(blocks))
-    if data.values is None and not (present := present_blocks(counts, blocks.seconds)).all():
+    if data.values is None and not (present := present_blocks(counts, blocks.seconds, job.design.is_familiar)).all():
         record.present, used = present, used & np.r_[present, False][place // 2]
     record.count = int(used.sum())
     if record.status != OK:
