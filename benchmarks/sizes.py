@@ -41,7 +41,7 @@ def _report(run, name):
     with sync_playwright() as playwright:
         page, start = playwright.chromium.launch(executable_path=program).new_page(), time.perf_counter()
         page.goto((run / "report.html").as_uri())
-        page.wait_for_selector("#detail .main-svg")
+        page.wait_for_selector(".main-svg")
         yield Figure(f"{name}: report, seconds until its first figure shows", time.perf_counter() - start, at_most=2)
 
 

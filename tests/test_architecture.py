@@ -1,6 +1,7 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -37,6 +38,17 @@ def test_imports_point_down_and_the_families_stay_apart():
     }
     assert ("workflows", "spikes") in edges
     assert not [(a, b) for a, b in edges if a != b and b in LEVELS and LEVELS[b] >= LEVELS.get(a, 0)]
+
+
+@pytest.mark.parametrize("folder", ["page", "spikes/plots"])
+def test_no_import_closes_a_cycle_even_late_or_for_types(folder):
+    package, imports = f"respona.{folder.replace('/', '.')}.", {}
+    for path in (SOURCE / folder).glob("*.py"):
+        nodes = [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)]
+        names = (f"{node.module}.{alias.name}" for node in nodes for alias in node.names)
+        imports[path.stem] = {name.removeprefix(package).split(".")[0] for name in names if name.startswith(package)}
+    assert any(imports.values())
+    TopologicalSorter(imports).prepare()
 
 
 @pytest.mark.parametrize(

@@ -20,10 +20,17 @@ def record_dropped(what: str, which_by_reason: dict[str, Any]) -> list[dict[str,
 
 
 def describe_dropped(dropped: Sequence[dict[str, Any]]) -> list[str]:
-    subjects = [
-        entry["what"] + (f" of {whole}" if (whole := entry.get("scan", entry.get("of"))) else "") for entry in dropped
-    ]
-    return [f"{what}: {entry['count']:,} ({entry['reason']})" for what, entry in zip(subjects, dropped, strict=True)]
+    """A phrase for each kind and reason, however many recordings or scans share it."""
+    alike: dict[tuple[str, str], list[dict[str, Any]]] = {}
+    for entry in dropped:
+        alike.setdefault((entry["what"], entry["reason"]), []).append(entry)
+    phrases = []
+    for (what, reason), entries in alike.items():
+        wholes = list(dict.fromkeys(filter(None, (entry.get("scan", entry.get("of")) for entry in entries))))
+        if len(wholes) > 1:
+            wholes = [f"{len(wholes)} {'scans' if 'scan' in entries[0] else 'recordings'}"]
+        phrases.append(f"{' of '.join([what, *wholes])}: {sum(entry['count'] for entry in entries):,} ({reason})")
+    return phrases
 
 
 def dropped_by_status(what: str, names: Iterable[object], statuses: Sequence[str]) -> list[dict[str, Any]]:

@@ -6,6 +6,7 @@ import respona
 from respona import UserError
 from respona.cli import main
 from tests.movies.helpers import cosines
+from tests.page.helpers import page_data
 
 
 def test_an_ln_cells_clip_is_its_filter_backwards(movie_run, retina, tmp_path):
@@ -21,7 +22,9 @@ def test_an_ln_cells_clip_is_its_filter_backwards(movie_run, retina, tmp_path):
     np.testing.assert_array_equal(np.load(tmp_path / "meis/meis.npy"), result.clips)
     with Image.open(tmp_path / "meis/gif/neuron-5.gif") as animation:
         assert animation.n_frames > 4
-    assert len(result.plot(5).axes) > 4 and "data:image/gif" in (tmp_path / "meis/report.html").read_text("utf-8")
+    assert len(result.plot(5).axes) > 4
+    animations = page_data(tmp_path / "meis/report.html")["sections"][0]["pictures"]
+    assert [own["source"][:14] for own in animations] == ["data:image/gif"] * 2
 
 
 def test_clips_stay_between_black_and_white_and_never_replace_the_run(movie_run, tmp_path):

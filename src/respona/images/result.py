@@ -12,11 +12,10 @@ from respona.images.experiments.mei_record import MeiRecord
 from respona.images.experiments.tuning_record import TuningRecord
 from respona.images.plots import clusters, gallery, panels, report, tuning
 from respona.images.results.fit import FitRecord
-from respona.page.html import MOST_DRAWN, Section
-from respona.page.panels import draw
+from respona.page.sections import MOST_PICTURES, Section, draw
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from respona.page.figures import JournalFigure
 
 MOST_NEURONS_DRAWN = 20  # with their controls, each in a figure of its own
 
@@ -24,23 +23,27 @@ MOST_NEURONS_DRAWN = 20  # with their controls, each in a figure of its own
 class ImageResult(FitRecord):
     """Fitted networks with their scores, as a run folder holds them."""
 
-    def plot(self, scan: str | None = None) -> "Figure":
+    def plot(self, scan: str | None = None) -> "JournalFigure":
         """The training curves, and each neuron's score and position."""
         chosen, curves = self.scan(scan), panels.training(self)
         scores = [panels.scores(chosen.neurons)] if curves else []
         return draw([*curves, *scores, panels.positions(chosen, chosen.neurons)], columns=2)
 
-    def plot_neuron(self, neuron: int, scan: str | None = None) -> "Figure":
-        """Its mean response to each test image against the model's."""
+    def plot_neuron(self, neuron: int, scan: str | None = None) -> "JournalFigure":
+        """Where it looks, and its mean response to each test image against the model's."""
         if neuron not in range(count := len(self.scan(scan).statuses)):
             raise UserError(f"There is no neuron {neuron!r}. They count from 0 to {count - 1}.")
-        return draw(list(panels.predictions(self.scan(scan), np.array([neuron]))))
+        chosen = self.scan(scan)
+        place = panels.place_of(chosen, panels.image_frame(chosen), *chosen.neurons[["x", "y"]].iloc[neuron])
+        title = f"Neuron {neuron}" + f" of {chosen.name}" * (len(self.scans) > 1)
+        return Section(title, panels=[place, *panels.predictions(chosen, np.array([neuron]))]).figure()
 
-    def figures(self) -> dict[str, "Figure"]:
+    def figures(self) -> dict[str, "JournalFigure"]:
         """Those of the report, by their titles."""
-        found: dict[str, Figure] = {section.title: section.figure() for section in report.sections(self)}
+        found: dict[str, JournalFigure] = {section.title: section.figure() for section in report.sections(self)}
         if len(scored := self.neurons.dropna(subset="correlation").nlargest(1, "correlation")):
-            found["Best neuron"] = self.plot_neuron(scored["neuron"].iloc[0], scored["scan"].iloc[0])
+            best = self.plot_neuron(scored["neuron"].iloc[0], scored["scan"].iloc[0])
+            found[best.title] = best
         return found
 
     def embeddings(self, scan: str | None = None) -> np.ndarray:
@@ -53,20 +56,22 @@ class ImageResult(FitRecord):
 class MeiResult(MeiRecord):
     """Most exciting inputs. A neuron that is neither `ok` nor `fragile` has blank images, no PNG and no activation."""
 
-    def plot(self, most: int = 50) -> "Figure":
+    def plot(self, most: int = 50) -> "JournalFigure":
         """The first neurons' images, side by side."""
         if not len(self.found):
             raise UserError("No neuron has a most exciting input to draw. See the status column.")
         return Section("", pictures=gallery.pictures_of(self)[:most]).figure()
 
-    def plot_neuron(self, neuron: int) -> "Figure":
+    def plot_neuron(self, neuron: int) -> "JournalFigure":
         """Its most exciting input, with any controls and diverse images."""
         return gallery.neuron_section(self, _row_of(neuron, self.table, self.found)).figure()
 
-    def figures(self) -> dict[str, "Figure"]:
+    def figures(self) -> dict[str, "JournalFigure"]:
         """Those of the report, by their titles."""
         detailed = self.table["neuron"][self.found[:MOST_NEURONS_DRAWN]] if len(self.arrays) > 1 else []
-        return {"Most exciting inputs": self.plot(MOST_DRAWN)} | {f"Neuron {n}": self.plot_neuron(n) for n in detailed}
+        return {"Most exciting inputs": self.plot(MOST_PICTURES)} | {
+            f"Neuron {n}": self.plot_neuron(n) for n in detailed
+        }
 
     def page(self) -> str:
         """As report.html."""
@@ -76,19 +81,19 @@ class MeiResult(MeiRecord):
 class TuningResult(TuningRecord):
     """Receptive fields and tuning curves."""
 
-    def plot(self) -> "Figure":
+    def plot(self) -> "JournalFigure":
         """The population's receptive fields and indices."""
         if not (found := tuning.sections(self)):
             raise UserError("No neuron has tuning curves to draw. See the status column.")
         return draw([panel for section in found for panel in section.panels], columns=4)
 
-    def plot_neuron(self, neuron: int) -> "Figure":
+    def plot_neuron(self, neuron: int) -> "JournalFigure":
         """Its receptive field and its five curves."""
         return draw(tuning.neuron_panels(self, _row_of(neuron, self.table, np.flatnonzero(self.fields.any((1, 2))))))
 
-    def figures(self) -> dict[str, "Figure"]:
+    def figures(self) -> dict[str, "JournalFigure"]:
         """Those of the report, by their titles."""
-        found: dict[str, Figure] = {section.title: section.figure() for section in tuning.sections(self)}
+        found = {section.title: section.figure() for section in tuning.sections(self)}
         return found | {"Best neuron": self.plot_neuron(self.table["neuron"][tuning.best_row(self)])}
 
     def page(self) -> str:
@@ -99,11 +104,11 @@ class TuningResult(TuningRecord):
 class ClusterResult(ClusterRecord):
     """Functional types, with their stability and a most exciting input for each."""
 
-    def plot(self) -> "Figure":
+    def plot(self) -> "JournalFigure":
         """The embeddings, their likeness, and each cluster's stability."""
         return clusters.sections(self)[0].figure()
 
-    def figures(self) -> dict[str, "Figure"]:
+    def figures(self) -> dict[str, "JournalFigure"]:
         """Those of the report, by their titles."""
         return {own.title: own.figure() for own in clusters.sections(self) if own.panels or own.pictures}
 

@@ -1,100 +1,127 @@
-// Panels as Plotly figures. Each field is explained in panels.py.
-"use strict";
+// A panel as a Plotly figure. Each field is explained in panels.py.
 
-async function unpack(holder) {
-  const text = atob(holder.content.textContent), bytes = new Uint8Array(text.length);
-  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).text();
-}
-
-function add(parent, tag, properties = {}) {
-  return parent.appendChild(Object.assign(document.createElement(tag), properties));
-}
-
-// Running the library takes a moment, so it waits until the table shows.
-const librarySource = unpack(document.getElementById("library"));
-const loadLibrary = async () => add(document.head, "script", { text: await librarySource });
+const BLUE = "#0072b2", FONT = { family: '"Helvetica Neue", Arial, sans-serif', size: 11, color: "#1c1c1c" };
+const BLUE_TO_RED = ["#053061", "#2166ac", "#4393c3", "#92c5de", "#d1e5f0", "#f7f7f7", "#fddbc7", "#f4a582", "#d6604d", "#b2182b", "#67001f"];
+const STRIP_BOTTOM = 100; // pixels. In a row, all plots end level, and their keys lie below.
 
 // Plotly reads some HTML in its labels.
 const inert = (text = "") => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
-function traceOf(mark) {
-  const { kind, x = [], y = [], colour = "#0072b2", size, opacity = 1, low, high, values } = mark;
-  const trace = { x, y, opacity, name: inert(mark.name), showlegend: Boolean(mark.name) && !values, hoverinfo: "x+y" };
-  const colorscale = { signed: "RdBu", ink: [[0, "white"], [1, colour]] }[mark.scale] ?? "Viridis";
-  const colorbar = { title: { text: inert(mark.name), side: "right" }, thickness: 10, outlinewidth: 0 };
-  const colours = { colorscale, colorbar, showscale: Boolean(mark.name && values) };
+function coloursOf({ scale, colour = BLUE, name, values, limit = 1 }, isStrip) {
+  const stops = { signed: BLUE_TO_RED, ink: ["white", colour], flat: [colour, colour] }[scale];
+  const colorscale = stops?.map((stop, at) => [at / (stops.length - 1), stop]) ?? "Viridis";
+  const below = { orientation: "h", yref: "container", y: 0, yanchor: "bottom", ypad: 2, xpad: 4, tickangle: 0 };
+  if (scale === "signed") Object.assign(below, { tickvals: [-0.999 * limit, 0, 0.999 * limit], ticktext: [`−${limit}`, "0", `${limit}`] }); // Plotly may drop a tick at the very end
+  const title = { text: inert(name), side: isStrip ? "bottom" : "right", font: { size: 10 } };
+  const colorbar = { title, thickness: 8, outlinewidth: 0, tickfont: { size: 10 }, xpad: 2, ...(isStrip && below) };
+  const range = scale === "signed" && { zmin: -limit, zmax: limit, cmin: -limit, cmax: limit };
+  return { colorscale, colorbar, showscale: Boolean(name && values) && scale !== "flat", ...range };
+}
+
+// `nameOf` gives the name of a row of the page's table.
+function tracesOf(mark, isStrip, nameOf) {
+  const { kind, x = [], y = [], colour = BLUE, size, opacity = 1, low, high, values, rows } = mark;
+  const names = rows?.map((row) => inert(nameOf(row))) ?? mark.labels?.map((label) => inert(label));
+  const trace = { x, y, opacity, name: inert(mark.name), showlegend: Boolean(mark.name) && !values, hoverinfo: "x+y", meta: { rows } };
   const line = { color: colour, width: 1.3 * (size ?? 1.4) };
-  if (mark.right) trace.yaxis = "y2";
   switch (kind) {
     case "line":
-      return { ...trace, mode: x.length > 1 ? "lines" : "markers", line };
+      return [{ ...trace, mode: x.length > 1 ? "lines" : "markers", line }];
     case "steps":
-      return { ...trace, y: [...y, y.at(-1)], mode: "lines", line: { ...line, shape: "hv" } };
-    case "band": {
-      const outline = { x: [...x, ...[...x].reverse()], y: [...low, ...[...high].reverse()] };
-      return { ...trace, ...outline, mode: "none", fill: "toself", fillcolor: colour + "40", hoverinfo: "skip" };
-    }
+      return [{ ...trace, y: [...y, y.at(-1)], mode: "lines", line: { ...line, shape: "hv" } }];
+    case "band":
+      return [{ ...trace, ...outlineOf(x, low, high), mode: "none", fill: "toself", fillcolor: colour + "40", hoverinfo: "skip" }];
     case "ticks":
-      return { ...trace, mode: "markers", marker: { symbol: "line-ns-open", size: size ?? 6, color: colour } };
+      return [{ ...trace, mode: "markers", hoverinfo: "skip", marker: { symbol: "line-ns-open", size: size ?? 6, color: colour } }];
     case "dots": {
-      const marker = { size: 1.4 * (size ?? 4), color: values ?? colour, ...colours };
+      const marker = { size: 1.4 * (size ?? 4), color: values ?? colour, ...(values && coloursOf(mark, isStrip)) };
       const reach = (ends) => ends.map((end, at) => (end === null ? 0 : Math.abs(end - y[at])));
-      const error_y = low && { array: reach(high), arrayminus: reach(low), width: 0, thickness: 1, color: colour };
-      return { ...trace, mode: "markers", marker, error_y: error_y ?? {}, customdata: mark.rows };
+      const error_y = low ? { array: reach(high), arrayminus: reach(low), width: 0, thickness: 1, color: colour + "90" } : {};
+      return [{ ...trace, mode: "markers", marker, error_y, ...(names && { text: names, hoverinfo: "text+y" }) }];
     }
     case "shades": {
       const [dx, dy] = [(x[1] - x[0]) / values[0].length, (y[1] - y[0]) / values.length];
-      const range = mark.scale === "signed" ? { zmin: -1, zmax: 1 } : {};
-      return { type: "heatmap", z: values, x0: x[0] + dx / 2, dx, y0: y[0] + dy / 2, dy, ...colours, ...range, zorder: -1 };
+      const places = { x0: x[0] + dx / 2, dx, y0: y[0] + dy / 2, dy };
+      const hover = names ? { text: values.map((row, at) => row.map(() => names[at])), hoverinfo: "text+x+z" } : { hoverinfo: "x+y+z" };
+      const shades = { type: "heatmap", z: values, ...places, ...coloursOf(mark, isStrip), ...hover, hoverongaps: false, meta: { rows } };
+      const key = { x: [null], y: [null], mode: "markers", marker: { symbol: "square", size: 10, color: colour }, name: trace.name, showlegend: true };
+      return mark.scale === "flat" && mark.name ? [shades, key] : [shades];
     }
   }
+  return [];
 }
 
-function rulesOf({ kind, x, y, colour = "#0072b2", size = 0.7 }) {
+// A band is one shape for each run of known values.
+function outlineOf(x, low, high) {
+  const outline = { x: [], y: [] };
+  let run = [];
+  for (let at = 0; at <= x.length; at++) {
+    if (at < x.length && low[at] !== null && high[at] !== null) { run.push(at); continue; }
+    const back = [...run].reverse();
+    if (run.length) outline.x.push(...[...run, ...back].map((own) => x[own]), null);
+    if (run.length) outline.y.push(...run.map((own) => low[own]), ...back.map((own) => high[own]), null);
+    run = [];
+  }
+  return outline;
+}
+
+function rulesOf({ kind, x, y, colour = BLUE, size = 0.7 }) {
   const rule = { type: "line", line: { color: colour, width: 1.3 * size } };
   if (kind === "level") return y.map((at) => ({ ...rule, xref: "x domain", x0: 0, x1: 1, y0: at, y1: at }));
   return kind === "upright" ? x.map((at) => ({ ...rule, yref: "y domain", y0: 0, y1: 1, x0: at, x1: at })) : [];
 }
 
 function axisOf(label, range, ticks) {
-  const axis = { title: { text: inert(label), standoff: 6 }, automargin: true, zeroline: false, showgrid: false };
+  const axis = { title: { text: inert(label), standoff: 4, font: { size: 11 } }, automargin: true, zeroline: false, showgrid: false };
   const marks = ticks && { tickvals: ticks.map(([at]) => at), ticktext: ticks.map(([, text]) => inert(text)) };
-  return { ...axis, showline: true, ticks: "outside", constrain: "domain", ...(range && { range }), ...marks };
+  const look = { showline: true, ticks: "outside", ticklen: 3, tickfont: { size: ticks?.length > 24 ? 9 : 10 }, constrain: "domain" };
+  return { ...axis, ...look, ...(range && { range: [...range] }), ...marks };
 }
 
-async function draw(element, panel, choose) {
-  if (!element.isConnected) return;
+function figureOf(panel, isStrip, nameOf) {
   const marks = panel.marks ?? [];
   const layout = {
-    title: { text: inert(panel.title), x: 0.02, font: { size: 14 } },
-    font: { family: "system-ui, sans-serif", size: 12, color: "#1c1c1c" },
-    margin: { l: 55, r: 15, t: 35, b: 45 },
-    legend: { font: { size: 10 }, orientation: "h", yref: "container", y: 0 },
+    font: FONT,
+    margin: { l: isStrip ? 6 : 44, r: isStrip ? 8 : 16, t: 6, b: isStrip ? STRIP_BOTTOM : 36 },
+    showlegend: panel.own_key ?? true,
+    legend: { font: { size: 10 }, orientation: "h", yref: "container", y: 0, x: 0, itemwidth: 30, tracegroupgap: 0 },
     xaxis: { ...axisOf(panel.x_label, panel.x_range, panel.x_ticks), type: panel.log_x ? "log" : "linear" },
-    yaxis: { ...axisOf(panel.y_label, panel.y_range, panel.y_ticks), ...(panel.equal && { scaleanchor: "x" }) },
+    yaxis: { ...axisOf(panel.y_label, panel.y_range, panel.y_ticks), ...(panel.equal && { scaleanchor: "x", scaleratio: Number(panel.equal) }) },
     shapes: marks.flatMap(rulesOf),
   };
-  if (panel.right_label) layout.yaxis2 = { ...axisOf(panel.right_label), overlaying: "y", side: "right", color: "#0072b2", tickmode: "auto" };
+  if (panel.backdrop) {
+    const [[left, right], [bottom, top]] = [panel.x_range, panel.y_range];
+    const place = { xref: "x", yref: "y", x: left, y: top, sizex: right - left, sizey: Math.abs(top - bottom) };
+    layout.images = [{ source: panel.backdrop.source, ...place, sizing: "stretch", layer: "below" }];
+  }
+  if (isStrip) {
+    Object.assign(layout.xaxis, { automargin: false }, panel.x_ticks ? { tickangle: -45 } : { nticks: 4, tickangle: 0 });
+    layout.showlegend = false; // it would move the plot, so the caption holds it
+  }
   if (panel.message) {
     layout.annotations = [{ text: inert(panel.message), showarrow: false, xref: "paper", yref: "paper", x: 0.5, y: 0.5 }];
     layout.xaxis.visible = layout.yaxis.visible = false;
   }
-  const config = { responsive: true, displaylogo: false, modeBarButtons: [["toImage", "resetScale2d"]] };
-  await Plotly.newPlot(element, marks.map(traceOf).filter(Boolean), layout, { ...config, toImageButtonOptions: { format: "svg" } });
-  element.on("plotly_click", ({ points: [point] }) => point.customdata === undefined || choose(point.customdata));
+  return { data: marks.flatMap((mark) => tracesOf(mark, isStrip, nameOf)), layout };
 }
 
-let turn; // panels are drawn one at a time, so that each shows as soon as it is ready
+// Away from the page, a figure needs its own title and key. `place` names the run, and the sections that it lies in.
+function save(panel, place, nameOf) {
+  const { data, layout } = figureOf(panel, false, nameOf), names = [...new Set([...place, panel.title])].filter(Boolean);
+  const lines = (text) => (text.match(/\S.{0,100}(?=\s|$)|\S+/g) ?? []).map((line) => inert(line));
+  const text = [...lines(names.join(" · ")).map((line) => `<b>${line}</b>`), ...lines(panel.note ?? "")];
+  layout.title = { text: text.join("<br>"), font: { size: 12 }, x: 0.01, y: 0.96, yanchor: "top" };
+  Object.assign(layout, { showlegend: true, margin: { l: 60, r: 20, t: 30 + 17 * text.length, b: 50 } });
+  const filename = names.join(" ").toLowerCase().match(/[\p{L}\p{N}]+/gu).join("-").slice(0, 150);
+  return Plotly.downloadImage({ data, layout }, { format: "svg", filename, width: 680, height: 160 + 260 * (panel.height ?? 1) });
+}
 
-function show(parent, panels, choose) {
-  for (const panel of panels) {
-    const element = add(parent, "div", { className: "panel" });
-    const watcher = new IntersectionObserver((entries) => {
-      if (!entries.some((entry) => entry.isIntersecting)) return;
-      watcher.disconnect();
-      turn = (turn ?? loadLibrary()).then(() => draw(element, panel, choose)).catch(reportError).then(() => new Promise(requestAnimationFrame));
-    }, { rootMargin: "200px" });
-    watcher.observe(element);
-  }
+function draw(plot, panel, { isStrip, place, nameOf, choose }) {
+  const { data, layout } = figureOf(panel, isStrip, nameOf);
+  const camera = { name: "save", title: "Save as SVG", icon: Plotly.Icons.camera, click: () => save(panel, place, nameOf) };
+  Plotly.newPlot(plot, data, layout, { responsive: true, displaylogo: false, modeBarButtons: [[camera, "resetScale2d"]] });
+  plot.on("plotly_click", ({ points: [point] }) => {
+    const row = point.data.meta?.rows?.[[point.pointNumber].flat()[0]];
+    if (row !== undefined) choose(row);
+  });
 }

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from respona.errors import UserError, about, listed
-from respona.page.html import Page, Section
+from respona.page.html import Page
 from respona.page.panels import PALETTE, Mark, Panel
+from respona.page.sections import Section
 from respona.studies.fits import Fit
 from respona.studies.results import VALIDATION, StudyResult, conditions_of
 from respona.studies.schema import Figure, Study

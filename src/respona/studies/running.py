@@ -13,7 +13,7 @@ import filelock
 from respona.errors import UserError, about
 from respona.io import storage
 from respona.io.csv_output import write_table
-from respona.page.html import Section
+from respona.page.sections import Section
 from respona.settings import Progress, no_progress
 from respona.studies import executors, report
 from respona.studies.fits import FEATURES, FITS, NOTES, Fit

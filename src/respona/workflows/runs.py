@@ -3,18 +3,22 @@
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from respona.errors import UserError
 from respona.io import storage
-from respona.page.html import Section
+from respona.io.csv_output import write_table
+from respona.page.html import Page
+from respona.page.sections import Section
 from respona.settings import Progress, no_progress
 
 if TYPE_CHECKING:
     from respona.images.result import ImageResult
     from respona.movies.result import MovieResult
+    from respona.page.figures import JournalFigure
     from respona.spikes.result import SpikeResult
 
 FIGURE_FORMATS = ("pdf", "svg", "png")
@@ -69,9 +73,8 @@ def report(
         storage.check_new_folder(Path(figures))
         with storage.new_run(Path(figures), overwrite=True) as folder:
             gallery = Section("Most exciting inputs", pictures=list(extra.get("meis", {}).values()))
-            save_figures(
-                result.figures() | ({gallery.title: gallery.figure()} if gallery.pictures else {}), folder, [format]
-            )
+            drawn = result.figures() | ({gallery.title: gallery.figure()} if gallery.pictures else {})
+            save_figures(drawn, folder, [format], Path(run).resolve().name)
     return write_report(result, run, progress, **extra)
 
 
@@ -85,16 +88,22 @@ def _report_experiment(folder: Path, manifest: dict[str, Any], figures: str | Pa
     if figures is not None:
         storage.check_new_folder(Path(figures))
         with storage.new_run(Path(figures), overwrite=True) as fresh:
-            save_figures(result.figures(), fresh, [format])
+            save_figures(result.figures(), fresh, [format], folder.resolve().name)
     return write_page(result.page(), folder)
 
 
-def save_figures(figures: Mapping[str, Any], folder: Path, formats: Sequence[str]) -> None:
+def save_figures(figures: Mapping[str, "JournalFigure"], folder: Path, formats: Sequence[str], run: str = "") -> None:
+    """Each with a CSV of its numbers, and all their captions in one file. Titles and file names name the `run`."""
+    captions = []
     for number, (title, figure) in enumerate(figures.items(), start=1):
+        name = "-".join(re.findall(r"[^\W_]+", f"{run[:40]} {number} {title}".lower()))[:100]
+        figure.name(f"{run}: {title}" if run else title, figure.caption)
         for suffix in formats:
-            figure.savefig(
-                folder / f"{number}-{'-'.join(re.findall('[a-z0-9]+', title.lower()))[:60]}.{suffix}", dpi=130
-            )
+            figure.savefig(folder / f"{name}.{suffix}")
+        if len(numbers := figure.numbers):
+            write_table(numbers, folder / f"{name}.csv")
+        captions.append(f"{name}\n{title}. {figure.caption}\n")
+    (folder / "captions.txt").write_text("\n".join(captions), encoding="utf-8")
 
 
 def write_report(
@@ -105,12 +114,16 @@ def write_report(
     saved = f"The fit is saved in {run}, and only its report is missing. To write that, run: {again}"
     try:
         module = import_module(f"respona.{FAMILIES[result.family][1]}")
-        return write_page(module.report(result, progress, **extra), run)
+        return write_page(named(module.page(result, progress, **extra), run).render(), run)
     except (OSError, MemoryError, UserError) as error:
         raise UserError(f"The report could not be written ({str(error) or 'out of memory'}). {saved}") from error
     except Exception as error:
         error.add_note(saved)
         raise
+
+
+def named(page: Page, run: str | Path) -> Page:
+    return replace(page, run=Path(run).resolve().name)
 
 
 def write_page(page: str, run: str | Path) -> Path:

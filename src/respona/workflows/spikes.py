@@ -14,6 +14,7 @@ from respona.settings import Progress, no_progress
 from respona.spikes import readers
 from respona.spikes.methods.recordings import Plan, fit_parts
 from respona.spikes.model_file import with_model_file
+from respona.spikes.plots.report import population_page
 from respona.spikes.read_settings import ReadSettings
 from respona.spikes.result import Population, SpikeResult
 from respona.spikes.results import prediction
@@ -110,6 +111,7 @@ def population(
             source = {"run": {"name": Path(run).resolve().name, "sha256": storage.file_hash(Path(run, storage.MODEL))}}
             contents = {"family": "population tables", "settings": settings, "summary": found.summary}
             storage.write_manifest(folder, contents, source, ["scipy"])
+            runs.write_page(runs.named(population_page(result, found), run).render(), folder)
     return found
 
 

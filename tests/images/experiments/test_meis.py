@@ -17,6 +17,7 @@ from respona.images.experiments.choice import statuses_of
 from respona.images.experiments.gabors import best_gabors
 from respona.images.experiments.probe import Probe
 from tests.images.helpers import PublishedModel, quick_fit
+from tests.page.helpers import page_data
 
 
 def contrasts(result, images):
@@ -103,7 +104,8 @@ def test_the_rig_gets_one_aperture_and_contrast_at_its_gamma_and_size(image_run,
     assert large.shape == (100, 120) and large[0, 0] == small[-1, -1]
     np.testing.assert_allclose(large[24:77:3, 28:93:3], small, atol=1)
     respona.report(tmp_path / "out", figures=tmp_path / "figures", format="png")
-    assert {path.name for path in (tmp_path / "figures").iterdir()} == {"1-most-exciting-inputs.png", "2-neuron-4.png"}
+    names = {path.name.partition("-")[2] for path in (tmp_path / "figures").glob("*.png")}
+    assert names == {"1-most-exciting-inputs.png", "2-neuron-4.png"}
 
 
 def test_a_search_that_was_stopped_goes_on(image_run, tmp_path, monkeypatch):
@@ -230,7 +232,7 @@ def test_overwrite_spares_the_run_and_added_files(found, image_run, tmp_path):
     with pytest.raises(UserError, match=r"mine\.png"):
         mei(image_run[0], top=1, out=tmp_path / "out", overwrite=True)
     assert json.loads((found[0] / "run.json").read_text())["black_and_white"] == [0, 255]
-    assert "Most exciting inputs" in respona.report(image_run[0], meis=found[0]).read_text("utf-8")
+    assert page_data(respona.report(image_run[0], meis=found[0]))["sections"][-1]["title"] == "Most exciting inputs"
 
 
 def test_a_gpu_finds_what_the_cpu_does(image_run, gpu):

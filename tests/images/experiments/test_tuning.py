@@ -66,7 +66,7 @@ def test_an_ensemble_has_a_spread_and_a_dead_neuron_a_status(scan, tmp_path):
     assert (tuned.curves["low"] < tuned.curves["response"]).all() and set(tuned.curves["neuron"]) == {2}
     assert "0 of 1" in tune(result, neurons=[0], out=tmp_path / "none").summary
     assert tuned.summary in respona.report(tmp_path / "out", figures=tmp_path / "figures").read_text("utf-8")
-    assert len(list((tmp_path / "figures").iterdir())) == 3
+    assert len(list((tmp_path / "figures").glob("*.pdf"))) == 3
 
 
 def test_the_indices_of_known_curves():

@@ -67,6 +67,7 @@ def test_the_command_writes_what_python_gives_and_never_replaces_a_fit(run, tmp_
     assert population.summary in capsys.readouterr().out and len(population.tables) == 5
     for name, table in population.tables.items():
         np.testing.assert_allclose(pd.read_csv(tmp_path / "out" / name)["low"], table["low"], atol=1e-8)
+    assert "Saravanan" in (tmp_path / "out/report.html").read_text("utf-8")
     with pytest.raises(UserError, match="holds a fit"):
         respona.spikes.population(run, out=run, overwrite=True)
 

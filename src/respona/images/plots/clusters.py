@@ -5,8 +5,9 @@ from importlib.metadata import version
 from respona.images.experiments.cluster_record import STABLE, ClusterRecord
 from respona.images.experiments.judging import FRAGILE
 from respona.images.plots.gallery import pictures_of
-from respona.page.html import Page, Picture, Section
-from respona.page.panels import GREY, PALETTE, Mark, Panel, evenly
+from respona.page.html import Page
+from respona.page.panels import GREY, PALETTE, Mark, Panel, Picture, evenly
+from respona.page.sections import Section
 
 MOST_DOTS, MOST_COMPARED = 2000, 150
 

@@ -10,8 +10,10 @@ from respona.images.experiments.judging import FRAGILE
 from respona.images.experiments.mei_record import MeiRecord
 from respona.images.experiments.pngs import as_bytes
 from respona.io import storage
-from respona.page.html import Page, Picture, Section
+from respona.page.html import Page
+from respona.page.panels import Picture
 from respona.page.references import cited_in
+from respona.page.sections import Section
 from respona.status import OK
 
 GALLERY_VALUES = 2_000_000

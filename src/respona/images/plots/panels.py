@@ -1,15 +1,17 @@
 """What the figures of an image fit show."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from respona.images.results.fit import FitRecord
 from respona.images.results.scan import ScanRecord
-from respona.page.panels import BLACK, BLUE, GREY, ORANGE, Mark, Panel, evenly, histogram
+from respona.page.panels import BLACK, BLUE, GREY, ORANGE, Mark, Panel, Picture, evenly, histogram
 
 MOST_DOTS, MOST_IMAGES, MOST_FILTERS = 2000, 150, 64
+BACKDROP_SIDE = 64  # pixels
 TRUSTED_SNR = 0.1  # for r2_ER, at 100 images of 10 repeats (Pospisil and Bair, 2021)
 NO_TEST = "No test responses to score"
 
@@ -74,6 +76,14 @@ def scores(neurons: pd.DataFrame) -> Panel:
     return Panel(title, "Oracle: correlation with the other repeats", label, marks)
 
 
+def against_linear(neurons: pd.DataFrame) -> Panel:
+    ends = np.array([min(0, neurons["linear_correlation"].min()), neurons["correlation"].max()])
+    marks = [Mark("line", ends, ends, GREY, 1), dots(neurons, "linear_correlation", "correlation")]
+    better = (neurons["correlation"] > neurons["linear_correlation"]).sum()
+    note = f"The model is better in {better:,} of {len(neurons):,} neurons."
+    return Panel("Against a linear model", "Its test correlation", "The model's test correlation", marks, note=note)
+
+
 def signal_to_noise(neurons: pd.DataFrame) -> Panel:
     if neurons["snr"].isna().all():
         return Panel("Signal to noise", message="Needs more repeated test images")
@@ -89,14 +99,36 @@ def signal_to_noise(neurons: pd.DataFrame) -> Panel:
     return Panel("Signal to noise", f"SNR (the line is {TRUSTED_SNR:g})", "Neurons", [*marks, threshold], x_ticks=ticks)
 
 
-def positions(scan: ScanRecord, neurons: pd.DataFrame) -> Panel:
+def image_frame(scan: ScanRecord) -> Panel:
+    """Axes in the units of the table's x and y, over a pale training image if the run has one."""
     _, height, width = scan.network.architecture.image_shape
-    placed = neurons.assign(x=(neurons["x"] + 1) / 2 * (width - 1), y=(neurons["y"] + 1) / 2 * (height - 1))
+    backdrop = None
+    if len(scan.example_images):
+        step = -(-max(scan.example_images.shape[2:]) // BACKDROP_SIDE)
+        grey = scan.example_images[0].mean(axis=0)[::step, ::step]
+        backdrop = Picture.of((120 + 135 * (grey - grey.min()) / (np.ptp(grey) or 1)).astype(np.uint8), "")
+    x, y = (side / max(side - 1, 1) for side in (width, height))  # -1 and 1 are the middles of the outer pixels
+    labels = "x (-1 is left, 1 is right)", "y (-1 is the top)"
+    return Panel("", *labels, [], (-x, x), (y, -y), equal=height / width * x / y, backdrop=backdrop)
+
+
+def positions(scan: ScanRecord, neurons: pd.DataFrame) -> Panel:
     scored = ("correlation", "Test correlation") if neurons["correlation"].notna().any() else ()
-    marks = [dots(placed, "x", "y", *scored)]
-    return Panel(
-        "Receptive fields", "x (pixels)", "y (pixels)", marks, (-0.5, width - 0.5), (height - 0.5, -0.5), equal=True
+    note = f"{MOST_DOTS:,} of {len(neurons):,} neurons." * (len(neurons) > MOST_DOTS)
+    return replace(
+        image_frame(scan), title="Where the neurons look", marks=[dots(neurons, "x", "y", *scored)], note=note
     )
+
+
+def place_of(scan: ScanRecord, frame: Panel, x: float, y: float) -> Panel:
+    """One neuron's position, in the scan's `image_frame`."""
+    if np.isnan(x):
+        return Panel("Where it looks", message="It was not fitted")
+    _, height, width = scan.network.architecture.image_shape
+    column, row = (x + 1) / 2 * (width - 1), (y + 1) / 2 * (height - 1)
+    note = f"At x = {x:z.2f}, y = {y:z.2f}: pixel {column:.0f} of {width} across, and {row:.0f} of {height} down."
+    marks = [Mark("dots", [round(x, 3)], [round(y, 3)], ORANGE, 10, name="the centre of its readout")]
+    return replace(frame, title="Where it looks", marks=marks, note=note)
 
 
 def retinotopy(scan: ScanRecord, neurons: pd.DataFrame) -> list[Panel]:
@@ -120,7 +152,8 @@ def retinotopy(scan: ScanRecord, neurons: pd.DataFrame) -> list[Panel]:
 
 def predictions(scan: ScanRecord, neurons: np.ndarray) -> Iterator[Panel]:
     """For each neuron, its mean response to each test image against the model's."""
-    title, shown = "Predicted and observed", evenly(len(np.unique(scan.test_images)), MOST_IMAGES)
+    images = len(np.unique(scan.test_images))
+    title, shown = "Predicted and observed", evenly(images, MOST_IMAGES)
     predicted, observed = (
         pd.DataFrame(values).groupby(scan.test_images).mean().to_numpy()[shown].T
         for values in (scan.test_predictions, scan.test_responses)
@@ -136,7 +169,8 @@ def predictions(scan: ScanRecord, neurons: np.ndarray) -> Iterator[Panel]:
             title,
             "Predicted response",
             "Mean observed response",
-            [Mark("line", ends, ends, GREY, 1), Mark("dots", x, y)],
+            [Mark("line", ends, ends, GREY, 1, name="equal"), Mark("dots", x, y, name="test image")],
+            note=f"{known.sum():,} of {images:,} test images.",
         )
 
 

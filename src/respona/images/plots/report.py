@@ -3,13 +3,16 @@
 from collections.abc import Iterator, Mapping
 from importlib.metadata import version
 
-import numpy as np
 import pandas as pd
 
+from respona.images.metrics.population import FEVE_ABOVE
 from respona.images.plots import panels
+from respona.images.plots.table import MEANINGS, as_shown, scores_in_words
 from respona.images.results.fit import FitRecord
-from respona.page.html import Page, Picture, Section
+from respona.page.html import Page
+from respona.page.panels import Picture
 from respona.page.references import cited_in
+from respona.page.sections import Section
 from respona.settings import Progress, no_progress
 from respona.status import OK
 
@@ -22,7 +25,7 @@ _RECIPES = {
 }
 
 
-def report(result: FitRecord, progress: Progress = no_progress, meis: Meis | None = None) -> str:
+def page(result: FitRecord, progress: Progress = no_progress, meis: Meis | None = None) -> Page:
     table = _ranked(result)
     found = _sections(result, table)
     if meis:
@@ -32,16 +35,19 @@ def report(result: FitRecord, progress: Progress = no_progress, meis: Meis | Non
     return Page(
         title="Responses to images",
         summary=[result.summary],
-        sections=found,
-        table_title="Neurons, the best predicted first" if table["correlation"].notna().any() else "Neurons",
-        table=table if len(result.scans) > 1 else table.drop(columns="scan"),
+        lead=found[:1],
+        sections=found[1:],
+        table_title="Neurons",
+        order="the best predicted first" if table["correlation"].notna().any() else "",
+        table=as_shown(table, ["scan"] * (len(result.scans) == 1)),
+        meanings=MEANINGS,
         details=_details(result, table, meis or {}, progress) if len(result.history) or meis else (),
         no_detail="The page has no room to draw this neuron. In Python, respona.load(RUN).plot_neuron(neuron) does.",
         methods=(text := methods(result)),
         references=cited_in(text),
         settings=result.settings.model_dump() | ran_on if result.settings else {},
         dropped=result.dropped,
-    ).render()
+    )
 
 
 def _ranked(result: FitRecord) -> pd.DataFrame:
@@ -58,7 +64,11 @@ def _sections(result: FitRecord, table: pd.DataFrame) -> list[Section]:
         caption = "Test responses are used only for these scores. Choose a dot to see its neuron."
         if table["oracle"].notna().any():
             caption += " The oracle predicts each trial from a few noisy repeats, so a good model can beat it."
-        found.append(Section("Scores", caption, [panels.scores(table), panels.signal_to_noise(table)]))
+        shown = [panels.scores(table)]
+        shown += [panels.against_linear(table)] if table["linear_correlation"].notna().any() else []
+        shown += [panels.signal_to_noise(table)] if table["snr"].notna().any() else []
+        shown += [panels.positions(result.scans[0], table)] if len(result.scans) == 1 else []
+        found.append(Section("Scores", caption, shown))
         caption = "The final model is the best state on validation, after any last refit of the readouts."
         found.append(Section("Training", caption, curves))
     for scan in result.scans:
@@ -77,16 +87,14 @@ def _details(result: FitRecord, table: pd.DataFrame, meis: Meis, progress: Progr
         scan.name: panels.predictions(scan, table["neuron"][table["scan"] == scan.name].to_numpy())
         for scan in result.scans
     }
+    frames = {scan.name: panels.image_frame(scan) for scan in result.scans}
     for done, row in enumerate(table.itertuples(), start=1):
         progress("Drawing neurons", done, len(table))
         title = f"Neuron {row.neuron}" + f" ({row.neuron_id})" * (row.neuron_id != str(row.neuron))
-        caption = (
-            "" if np.isnan(row.correlation) else f"Its test correlation is {row.correlation:.3f}. Each dot is an image."
-        )
         yield Section(
             title + f" of {row.scan}" * (len(drawn) > 1),
-            caption if row.status == OK else f"It was not fitted: {row.status}.",
-            [next(drawn[row.scan])],
+            scores_in_words(row) if row.status == OK else f"It was not fitted: {row.status}.",
+            [panels.place_of(result.scan(row.scan), frames[row.scan], row.x, row.y), next(drawn[row.scan])],
             [meis[key]] if (key := (row.scan, row.neuron)) in meis else [],
         )
 
@@ -112,6 +120,11 @@ def methods(result: FitRecord) -> str:
         f"The core, from {settings.core}, was {'fine-tuned' if settings.fine_tune else 'frozen'}.": settings.core,
         f"All {len(result.scans)} scans shared the core.": len(result.scans) > 1,
         f"Each neuron weighed its channels {place} (Lurz and others, 2021).": True,
+        "Positions followed a learned map from each neuron's place in the cortex (a cortex map).": (
+            shape.readout == "gaussian"
+            and settings.cortex_map != "off"
+            and any(len(scan.cortex) for scan in result.scans)
+        ),
         "Behaviour was an input.": shape.behavior,
         "Pupil position shifted all readouts.": shape.shifter,
         f"A {losses} loss was minimised over {train:,} trials for {len(result.history)} epochs, by "
@@ -121,6 +134,13 @@ def methods(result: FitRecord) -> str:
         f"Predictions are the mean of {members} models.": members > 1,
         f"Scores are from {test:,} test trials of images that took no part in the fit, with 95% intervals from a "
         "bootstrap over neurons and images.": test,
+        "No image was in two of training, validation and test. Trials in which many neurons at once lay far outside "
+        "their range were left out, as were neurons with constant or too few responses.": len(result.tiers),
+        "The linear baseline is ridge regression on the pixels, on the same split.": result.linear_correlation
+        is not None,
+        "The oracle predicts each trial from the image's other trials, and the fraction of the oracle is the slope of "
+        "the neurons' correlations on their oracles. The mean FEVE is over neurons whose explainable variance is above "
+        f"{FEVE_ABOVE} (Willeke and others, 2022).": result.scores["fraction_oracle"] is not None,
         "r2_ER and SNR are the unbiased estimators (Pospisil and Bair, 2021).": result.scores["snr"] is not None,
     }
     return " ".join(sentence for sentence, holds in sentences.items() if holds)

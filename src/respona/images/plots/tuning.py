@@ -8,8 +8,9 @@ import pandas as pd
 
 from respona.images.experiments.tuning_record import TuningRecord
 from respona.images.plots.panels import dots
-from respona.page.html import Page, Section
+from respona.page.html import Page
 from respona.page.panels import GREY, ORANGE, Mark, Panel, histogram
+from respona.page.sections import Section
 from respona.status import OK
 
 MOST_DETAILED, MAP_SIDE = 400, 40

@@ -8,7 +8,9 @@ import numpy as np
 from PIL import Image
 
 from respona.movies.meis import ClipRecord
-from respona.page.html import Page, Picture, Section
+from respona.page.html import Page
+from respona.page.panels import Picture
+from respona.page.sections import Section
 
 VISIBLE = 0.08  # of a clip's largest contrast; frames and margins with less are not drawn
 MOST_FRAMES, MOST_ANIMATIONS, MARGIN = 24, 100, 3

@@ -6,25 +6,47 @@ from importlib.metadata import version
 import numpy as np
 import pandas as pd
 
+from respona.images.plots.table import MEANINGS, as_shown
 from respona.movies.plots import panels
 from respona.movies.results.fit import FitRecord
-from respona.page.html import Page, Section
+from respona.page.html import Page
 from respona.page.references import cited_in
+from respona.page.sections import Section
 from respona.settings import Progress, no_progress
 from respona.status import OK
 
 REPEAT_FREE = ["correlation_to_average", "ln_correlation_to_average"]  # without repeats these say nothing new
+OWN_MEANINGS = {
+    "responsive": "Whether the model clearly predicts it on held-out frames. Only then is its field measured.",
+    "correlation": "Of the prediction with the responses in single test frames.",
+    "correlation_low": "With correlation_high, its 95% interval.",
+    "gain_over_ln": "The correlation, less that of the LN baseline.",
+    "ln_correlation": "The same for the neuron's linear-nonlinear (LN) baseline.",
+    "x": "The centre of its field, in pixels from the left.",
+    "y": "The same, from the top.",
+    "diameter": "Of its field at half its height, in pixels.",
+    "elongation": "The field's long axis over its short one.",
+    "angle": "Of the long axis, in degrees anticlockwise from horizontal.",
+    "polarity": "Whether brightening (on), darkening (off) or both excite it.",
+    "latency": "The seconds to the first main peak of its time course.",
+    "biphasic": "How large the opposite lobe of its time course is. Zero is none.",
+    "nonlinearity": "The share of the model's variance that the LN baseline lacks.",
+    "cluster": "Of neurons with one polarity, and like time courses and sizes.",
+}
 
 
-def report(result: FitRecord, progress: Progress = no_progress) -> str:
+def page(result: FitRecord, progress: Progress = no_progress) -> Page:
     table = _ranked(result)
     hidden = ["recording"] * (len(result.recordings) == 1) + REPEAT_FREE * (result.scores["oracle"] is None)
     return Page(
         title="Responses to movies",
-        summary=[result.summary],
-        sections=sections(result),
-        table_title="Neurons, the best predicted first" if table["correlation"].notna().any() else "Neurons",
-        table=table.drop(columns=hidden),
+        summary=[result.summary, *_kinds(table)],
+        lead=(found := sections(result))[:1],
+        sections=found[1:],
+        table_title="Neurons",
+        order="the best predicted first" if table["correlation"].notna().any() else "",
+        table=as_shown(table, hidden),
+        meanings=MEANINGS | OWN_MEANINGS,
         details=_details(result, table, progress),
         no_detail="The page has no room to draw this neuron. In Python, respona.load(RUN).plot_neuron(neuron) does.",
         methods=(text := methods(result)),
@@ -32,7 +54,15 @@ def report(result: FitRecord, progress: Progress = no_progress) -> str:
         settings=result.settings.model_dump()
         | {"device": result.training.device, "precision": result.training.precision},
         dropped=result.dropped,
-    ).render()
+    )
+
+
+def _kinds(table: pd.DataFrame) -> Iterator[str]:
+    """What the responsive neurons are like."""
+    if len(known := table.dropna(subset="latency")):
+        polarities = ", ".join(f"{count:,} {polarity}" for polarity, count in known["polarity"].value_counts().items())
+        size = f", and the median field {known['diameter'].median():.3g} pixels wide" if known["diameter"].any() else ""
+        yield f"By polarity: {polarities}. The median latency is {known['latency'].median():.3g} s{size}."
 
 
 def _ranked(result: FitRecord) -> pd.DataFrame:
@@ -45,7 +75,10 @@ def sections(result: FitRecord) -> list[Section]:
         ["correlation", *["correlation_to_average"] * (result.scores["oracle"] is not None)],
     )
     caption = "Above the line, the model beats the neuron's linear-nonlinear baseline. Choose a dot to see its neuron."
-    found = [Section("Scores", caption, [panels.against_baseline(table, score) for score in scores])]
+    shown = [panels.against_baseline(table, score) for score in scores]
+    if len(result.recordings) == 1 and result.recordings[0].fields[0].size > 1:
+        shown.append(panels.mosaic(result.recordings[0], table, "Receptive fields, by cluster"))
+    found = [Section("Scores and fields", caption, [*shown, panels.cluster_courses(result)])]
     for recording in result.recordings:
         if recording.fields[0].size > 1:
             title = "Mosaic" + f" of {recording.name}" * (len(result.recordings) > 1)

@@ -4,71 +4,90 @@ from dataclasses import replace
 
 import numpy as np
 
-from respona.errors import UserError
-from respona.page.panels import BLACK, PALETTE, Mark, Panel, as_one_line, evenly
+from respona.errors import UserError, counted, listed
+from respona.page.panels import BLACK, PALETTE, Mark, Panel, as_one_line, evenly, range_of
+from respona.spikes.plots.event_panels import LAG, ZERO
+from respona.spikes.plots.term_panels import PHASE, PHASE_TICKS
 from respona.spikes.results.findings import Findings
 from respona.spikes.results.tables import phase_middles
 from respona.spikes.results.verdicts import common_kernels, kernel_profiles
+from respona.spikes.results.wording import label_of, shortened
 from respona.spikes.stats.clusters import similarity
 
 LINES, POINTS = 60, 6000  # of each cluster
-NAMED, COMPARED = 25, 250  # the most units, or kernels, whose names fit along an axis; and the most in a matrix
+NAMED, COMPARED = 25, 250  # the most units whose names fit along an axis, and the most in a matrix
+MOST_KERNELS = 6  # side by side in one panel
+ALIKE = 0.5  # the median cosine from which a group of units has one shape
+
+
+def has_kernel_clusters(result: Findings) -> bool:
+    """Whether the responsive units fall into groups, of which the largest has one shape and several units."""
+    cosines = result.similarity.to_numpy()
+    largest = sum(unit.cluster == 1 for _, unit in result.all_units)
+    pairs = _pairs(cosines[:largest, :largest])
+    return 2 < largest < len(cosines) and bool(np.median(pairs) >= ALIKE and np.quantile(pairs, 0.05) > 0)
 
 
 def kernel_clusters(result: Findings) -> list[Panel]:
     if not (clustered := [(part, unit) for part, unit in result.all_units if unit.cluster]):
         raise UserError("No unit is known to be responsive, so there are no clusters to plot.")
     names, units = common_kernels(result.records), [unit for _, unit in clustered]
-    changes = kernel_profiles(units, names).reshape(len(units), -1)
-    profiles = changes / np.maximum(np.linalg.norm(changes, axis=1, keepdims=True), 1e-300)
-    places = clustered[0][0].lagged[units[0].responses[names[0]].term].lags
-    frame = Panel("", "Time from event (s)", "Kernel, of unit norm", [_level(0)])
-    if len(names) > 1:
-        places = (np.arange(profiles.shape[1]) + 0.5) / profiles.shape[1] * len(names)
-        ticks = [(at + 0.5, name[:10]) for at, name in enumerate(names)] if len(names) <= NAMED else None
-        marks = [_level(0), Mark("upright", np.arange(1, len(names)), colour=BLACK, size=0.3)]
-        frame = replace(frame, x_label="Each kernel in turn", x_ticks=ticks, marks=marks)
-    return _panels(
-        [unit.name for unit in units], np.array([unit.cluster for unit in units]), places, profiles, profiles, frame
-    )
+    changes = kernel_profiles(units, names)
+    changes /= np.maximum(np.linalg.norm(changes, axis=(1, 2), keepdims=True), 1e-300)
+    lags = [clustered[0][0].lagged[units[0].responses[name].term].lags for name in names]
+    frame, places, profiles = Panel("", LAG, "Kernel, of unit norm", [ZERO]), lags[0], changes[:, 0]
+    if len(names) > 1:  # the largest kernels, each in a stretch of its own with a gap after it
+        shown = np.sort(np.argsort(-(changes**2).sum(axis=(0, 2)))[:MOST_KERNELS])
+        places = np.concatenate(
+            [np.r_[at + np.linspace(-0.45, 0.45, len(lags[own])), np.nan] for at, own in enumerate(shown)]
+        )
+        gap = np.full((len(units), 1), np.nan)
+        profiles = np.hstack([piece for own in shown for piece in (changes[:, own, : len(lags[own])], gap)])
+        ticks = [(at, shortened(label_of(names[own], result.settings), 16)) for at, own in enumerate(shown)]
+        label = f"The {len(shown)} largest of {len(names)} kernels" if len(shown) < len(names) else "Each kernel"
+        frame = replace(frame, x_label=f"{label}, over its window", x_ticks=ticks, width=1 + (len(shown) > 2))
+    clusters = np.array([unit.cluster for unit in units])
+    return _panels([unit.name for unit in units], clusters, places, profiles, similarity(changes), frame)
 
 
 def phase_clusters(result: Findings) -> list[Panel]:
     if not (tuned := {unit.name: unit.phase for _, unit in result.all_units if unit.phase and unit.phase.cluster}):
         raise UserError("No unit has a preferred phase to plot. It takes a fit with --phase, and a unit that is tuned.")
-    ticks, histograms = [(at, str(at)) for at in range(0, 361, 90)], np.array([own.histogram for own in tuned.values()])
-    frame = Panel(
-        "", "Breathing phase at the event (degrees)", "Relative amplitude", [_level(1)], (0, 360), x_ticks=ticks
-    )
+    histograms, flat = np.array([own.histogram for own in tuned.values()]), replace(ZERO, y=[1])
+    frame = Panel("", PHASE, "Relative amplitude", [flat], (0, 360), x_ticks=PHASE_TICKS)
     clusters, places = np.array([own.cluster for own in tuned.values()]), np.degrees(phase_middles(histograms.shape[1]))
-    return _panels(list(tuned), clusters, places, histograms, histograms - 1, frame)
+    return _panels(list(tuned), clusters, places, histograms, similarity(histograms - 1), frame)
 
 
-def _level(height: float) -> Mark:
-    return Mark("level", y=[height], colour=BLACK, size=0.5)
+def _pairs(cosines: np.ndarray) -> np.ndarray:
+    return cosines[np.triu_indices(len(cosines), 1)]
 
 
 def _panels(
-    names: list[str], clusters: np.ndarray, places: np.ndarray, profiles: np.ndarray, compared: np.ndarray, frame: Panel
+    names: list[str], clusters: np.ndarray, places: np.ndarray, profiles: np.ndarray, cosines: np.ndarray, frame: Panel
 ) -> list[Panel]:
-    order, panels = np.argsort(clusters, kind="stable"), []
-    low, high = profiles[order].min(), profiles[order].max()
-    for cluster in range(1, int(np.nanmax(clusters)) + 1):
-        members, colour = profiles[clusters == cluster], PALETTE[(cluster - 1) % len(PALETTE)]
-        drawn = members[evenly(len(members), min(LINES, POINTS // len(places)))]
-        marks = [
-            Mark("line", *as_one_line(places, drawn), colour, 0.6, 0.4),
-            Mark("line", places, members.mean(axis=0), colour, 2.2),
-        ]
-        title, margin = f"Cluster {cluster}: n = {len(members):,}", 0.05 * (high - low) + 1e-9
-        panels.append(replace(frame, title=title, marks=[*frame.marks, *marks], y_range=(low - margin, high + margin)))
-    shown = order[evenly(len(order), COMPARED)]
-    edges, whole = np.flatnonzero(np.diff(clusters[shown])) + 1, (0, len(shown))
+    panels = []
+    for cluster in range(1, clusters.max() + 1):
+        own, colour = np.flatnonzero(clusters == cluster), PALETTE[(cluster - 1) % len(PALETTE)]
+        drawn = profiles[own[evenly(len(own), min(LINES, max(POINTS // len(places), 2)))]]
+        marks = [*frame.marks, Mark("line", *as_one_line(places, drawn), colour, 0.6, 0.4)]
+        title, note = f"Cluster {cluster}: {counted(len(own), 'unit')}", f"{listed([names[at] for at in own], 4)}."
+        if len(pairs := _pairs(cosines[np.ix_(own, own)])):
+            note += f" Their cosines run from {pairs.min():.2f} to {pairs.max():.2f}."
+            marks += [Mark("line", places, profiles[own].mean(axis=0), colour, 2.2)] * bool(np.median(pairs) >= ALIKE)
+            if np.quantile(pairs, 0.05) < 0:
+                title = f"Group {cluster}: {counted(len(own), 'unit')} with no one shape"
+        panels.append(replace(frame, title=title, marks=marks, y_range=range_of(profiles), note=note))
+    shown = np.argsort(clusters, kind="stable")[evenly(len(clusters), COMPARED)]
+    edges, whole = np.flatnonzero(np.diff(clusters[shown])) + 0.5, (-0.5, len(shown) - 0.5)
+    labels = [names[unit] for unit in shown]
     marks = [
-        Mark("shades", whole, whole, name="Cosine", values=similarity(compared[shown]), scale="signed"),
+        Mark(
+            "shades", whole, whole, name="Cosine", values=cosines[np.ix_(shown, shown)], scale="signed", labels=labels
+        ),
         Mark("level", y=edges, colour=BLACK),
         Mark("upright", edges, colour=BLACK),
     ]
-    ticks = [(at + 0.5, names[unit][-10:]) for at, unit in enumerate(shown)] if len(shown) <= NAMED else []
-    label = f"{len(shown):,} units, by cluster"
+    ticks = [(at, shortened(name, 16)) for at, name in enumerate(labels)] if len(shown) <= NAMED else []
+    label = f"{len(shown):,} of {len(clusters):,} units, by cluster"
     return [*panels, Panel("Similarity", label, "", marks, whole, whole[::-1], [], ticks, equal=True)]

@@ -1,130 +1,162 @@
-"""The report of a spike fit."""
+"""The report of a spike fit: which units respond to what, and how?"""
 
 from collections.abc import Iterator
-from importlib.metadata import version
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
-from respona.page.html import Page, Section
-from respona.page.panels import BLUE, GREY, Mark, Panel
+from respona.page.html import Page
 from respona.page.references import cited_in
+from respona.page.sections import Section
 from respona.settings import Progress, no_progress
-from respona.spikes.plots import cluster_panels
-from respona.spikes.plots.unit_panels import UnitPanels
+from respona.spikes.plots import cluster_panels, methods, population_panels
+from respona.spikes.plots.averages import CELLS, EventAverages
+from respona.spikes.plots.mean_psths import mean_psths
+from respona.spikes.plots.overview_panels import Overview
+from respona.spikes.plots.timing_panels import timing
+from respona.spikes.plots.unit_section import POINTS, UnitFigures
+from respona.spikes.results import summary
 from respona.spikes.results.findings import Findings
+from respona.spikes.results.population import PopulationRecord
+from respona.spikes.results.records import Part
 from respona.status import OK
 
-MOST_KERNELS = 40
-CAPTION = (
-    "Black: the data. Orange: events, and the fit. Blue: the change after an event of mean amplitude. Bands "
-    "and bars are 95% intervals. In d the earliest event is on top. In f, a curve beyond the band is a misfit."
+# What all units share, so that a page of many stays small and quick: points to draw, and bins to predict.
+PAGE_POINTS, PAGE_CELLS = 2_400_000, 30_000_000
+OVERVIEW = (
+    "Each row is a unit, in the same order throughout: by the term that it needs most on held-out time. In the heat "
+    "maps, red is more firing and blue is less, and a black edge marks the units that pass the test. Choose a row to "
+    "see its unit."
 )
+MEANINGS = {
+    "encodes": "The terms that pass their test, the most important first. ↑ starts as more firing, and ↓ as less.",
+    "bits_per_spike": "How much better the model predicts held-out spikes than the baseline alone. Zero is no better.",
+    "variance_explained": "The share of the held-out trace that the terms explain, beyond the baseline.",
+    "p_value": "Against no term having any effect.",
+    "responsive": "Whether that test passes, with false discoveries held to 5% of the responsive units.",
+    "baseline_hz": "The mean rate without events.",
+    "psth_explained": "The share of the PSTHs' variance, beyond noise, that the model predicts on held-out time.",
+    "ks_distance": "How far the spike intervals are from the model's, from 0 to 1. Bursts raise it.",
+    "cluster": "Of responsive units whose kernels have like shapes.",
+    "preferred_phase": "The phase of the breath, in radians, at which events get the largest response.",
+    "shared_variance": "The share of its amplitudes' variance that the other units predict.",
+}
+NOT_SHOWN = ["ks_p", "observed_start", "observed_stop", "recording"]  # units.csv has them
 
 
-def report(result: Findings, progress: Progress = no_progress) -> str:
+def page(result: Findings, progress: Progress = no_progress) -> Page:
+    report = Report(result)
     return Page(
-        title="Impulse responses",
-        summary=[result.summary],
-        sections=sections(result),
-        table_title="Units" + ", the best predicted first" * (None not in result.scores.values()),
-        table=result.units.iloc[result.ranked],
-        details=_details(result, progress),
+        title="What the units respond to" if not result.records[0].events_were_found else "The units' own events",
+        summary=[
+            *summary.paragraphs(result.records, result.settings),
+            *filter(None, [" ".join(result.usual_population[1])]),
+        ],
+        notes=result.notes,
+        lead=report.lead,
+        sections=report.sections(),
+        table_title="Units",
+        order="the best predicted first" * (None not in result.scores.values()),
+        table=report.table(),
+        meanings=MEANINGS,
+        details=report.details(progress),
         no_detail="The page has no room to draw this unit. In Python, respona.load(RUN).plot_fit(unit) does.",
-        methods=(text := methods(result)),
+        methods=(text := methods.methods(result)),
         references=cited_in(text),
         settings=result.settings.model_dump(exclude={"n_jobs"}),
         dropped=result.dropped,
-    ).render()
-
-
-def sections(result: Findings) -> list[Section]:
-    found = []
-    if None not in result.scores.values():
-        found.append(Section("Population", "Each dot is a unit. Choose one to see it in full.", [_population(result)]))
-    if any(unit.cluster for _, unit in result.all_units):
-        caption = "The responsive units, by the shape of their kernels. Thick lines are the clusters' means."
-        found.append(Section("Kernel clusters", caption, cluster_panels.kernel_clusters(result)))
-    if any(unit.phase and unit.phase.cluster for _, unit in result.all_units):
-        caption = "The units with a preferred phase, by their mean amplitude in each twelfth of the breath."
-        found.append(Section("Breathing-phase clusters", caption, cluster_panels.phase_clusters(result)))
-    return found
-
-
-def _population(result: Findings) -> Panel:
-    title, ranked = "Gain on held-out time", result.ranked
-    gains, responsive = (
-        np.array([getattr(unit, name) for _, unit in result.all_units])[ranked] for name in ("gain", "responsive")
     )
-    groups = (
-        ("responsive", BLUE, responsive),
-        ("other units" * bool(responsive.any()), GREY, ~responsive & np.isfinite(gains)),
+
+
+def population_page(result: Findings, population: PopulationRecord) -> Page:
+    compared = len(population.comparisons) > 0
+    return Page(
+        title="The population",
+        summary=[population.summary],
+        lead=list(population_sections(Overview(result), population)),
+        sections=[],
+        table_title="Comparisons" if compared else "Fractions",
+        table=population.comparisons if compared else population.fractions,
+        methods=(text := methods.of_population(population)),
+        references=cited_in(text),
     )
-    marks = [
-        Mark("dots", np.flatnonzero(own) + 1, gains[own], colour, name=name, rows=np.flatnonzero(own))
-        for name, colour, own in groups
-        if own.any()
-    ]
-    label = "Bits per spike" if result.settings.noise != "gaussian" else "Share of the variance"
-    return Panel(title, "Units, best first", label, [Mark("level", y=[0], colour=GREY), *marks])
 
 
-def _details(result: Findings, progress: Progress) -> Iterator[Section]:
-    units = result.all_units
-    for done, index in enumerate(result.ranked, start=1):
-        progress("Drawing units", done, len(units))
-        part, unit = units[index]
-        if unit.status != OK:
-            yield Section(f"Unit {unit.name}", f"It has no kernel: {unit.status}.")
-            continue
-        own, count = UnitPanels(result.settings, part, unit), len(unit.responses)
-        others = (
-            own.kernels(ink=1 / max(count, 1))[:MOST_KERNELS]
-            if count > 1 or unit.curves or not own.event_kernels
-            else []
-        )
-        silent = np.isfinite(unit.p_value) and not unit.responsive
-        yield Section(f"Unit {unit.name}" + ": not responsive" * bool(silent), CAPTION, own.poster() + others)
+def population_sections(overview: Overview, population: PopulationRecord) -> Iterator[Section]:
+    """Those of the groups, and then that of all units."""
+    for grouping in population.groupings[1:]:
+        yield population_panels.section(population, grouping)
+        yield from overview.sections(f"Heat maps by {grouping.by}", OVERVIEW, grouping.groups)[:1]
+    yield population_panels.section(population, population.groupings[0])
 
 
-def methods(result: Findings) -> str:
-    settings, first = result.settings, result.records[0]
-    if not (units := [unit for part in result.records for unit in part.fitted]):
-        return ""
-    subject = {
-        "poisson": "Each unit's spikes were modelled as a Poisson process whose log rate",
-        "binomial": f"Spikes in slots of {settings.slot:g} s were modelled as binomial, with a log odds that",
-        "gaussian": "Each trace was modelled with Gaussian noise about a mean that",
-    }[settings.noise]
-    kinds = max(len(part.kernels) for part in result.records)
-    terms = [
-        *settings.covariates,
-        *["the time since the last event"] * settings.since_last,
-        *["the breathing phase"] * (first.recorded.inputs.cycles is not None),
-    ]
-    sentences = {
-        f"{subject} is a slowly varying baseline plus, for every event, a kernel of unit norm times a non-negative "
-        f"amplitude (Tolooshams and others, 2025), with Respona {version('respona')}.": True,
-        f"Kernels ran from {settings.window[0]:g} to {settings.window[1]:g} s after the event, in bins of "
-        f"{settings.bin:g} s{', and were smoothed' * (settings.smoothing == 'auto')}.": True,
-        "Event times were inferred, for each unit that departed from plain noise.": first.events_were_found,
-        f"Each of {kinds} event types had its own kernel.": kinds > 1,
-        f"Each event had {settings.kernels} components, each with its own amplitude.": settings.kernels > 1,
-        "All units shared the kernels' shapes.": settings.shared,
-        "Events were moved to the next inhalation.": settings.align,
-        f"Amplitudes could depend on {' and '.join(terms)}.": terms,
-        "The baseline included a breathing term.": first.recorded.inputs.cycles is not None,
-        f"A spike-history term lasted {settings.history:g} s.": settings.history,
-        "Amplitudes were integrated out by variational inference, under a prior learned from the unit's own data.": (
-            settings.method == "bayesian" and not first.events_were_found
-        ),
-        "Kernels were learned by backpropagation through an unrolled FISTA encoder, with an L1 penalty "
-        f"{'chosen on held-out trials' if settings.penalty is None else f'of {settings.penalty:g}'}.": (
-            settings.method == "unrolled"
-        ),
-        "Each unit was tested against all its kernels being zero, with the false discovery rate held to 5% (Benjamini "
-        "and Hochberg, 1995).": not first.events_were_found and np.isfinite(units[0].p_value),
-        "Goodness of fit was tested by time rescaling (Brown and others, 2002).": units[0].goodness is not None,
-        "Responsive units were clustered by average linkage on the angles between their kernels, and the number of "
-        "clusters was chosen by silhouette.": any(unit.cluster for _, unit in result.all_units),
-    }
-    return " ".join(sentence for sentence, holds in sentences.items() if holds)
+@dataclass(frozen=True)
+class Report:
+    result: Findings
+    _averages: dict[int, EventAverages] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def overview(self) -> Overview:
+        return Overview(self.result)
+
+    @cached_property
+    def of_all_units(self) -> list[Section]:
+        """The first is the main figure."""
+        if not self.overview.verdicts:
+            return []
+        if self.result.records[0].events_were_found:
+            return self.overview.sections("The shape of each unit's events", "Each row is a unit.")
+        return [*self.overview.sections("Which units respond to what", OVERVIEW), *self.overview.maps()]
+
+    @property
+    def lead(self) -> list[Section]:
+        return self.of_all_units[:1]
+
+    def sections(self) -> list[Section]:
+        """Those below the table."""
+        result, found = self.result, self.of_all_units[1:]
+        found += filter(None, [mean_psths(result, self.averages_of)])
+        if (population := result.usual_population[0]) is not None:
+            found += population_sections(self.overview, population)
+        found += filter(None, [timing(self.overview, self.averages_of)])
+        if None not in result.scores.values():
+            caption = "Of the whole model, over the baseline alone. Choose a dot to see its unit."
+            found.append(Section("Gain on held-out time", caption, [self.overview.gains()]))
+        if cluster_panels.has_kernel_clusters(result):
+            caption = "The responsive units, by the shape of their kernels. Thick lines are the clusters' means."
+            found.append(Section("Kernel clusters", caption, cluster_panels.kernel_clusters(result)))
+        if any(unit.phase and unit.phase.cluster for _, unit in result.all_units):
+            caption = "The units with a preferred phase, by their mean amplitude in each twelfth of the breath."
+            found.append(Section("Breathing-phase clusters", caption, cluster_panels.phase_clusters(result)))
+        return found
+
+    def averages_of(self, part: Part) -> EventAverages:
+        cells = min(PAGE_CELLS // len(self.overview.verdicts), CELLS)
+        return self._averages.setdefault(id(part), EventAverages(part, self.result.settings, cells))
+
+    def table(self) -> pd.DataFrame:
+        table = self.result.units
+        is_fitted = (table["status"] == OK).to_numpy()
+        encodes = np.full(len(table), None, object)
+        encodes[is_fitted] = [(own.in_short if self.overview.counts else "") or None for own in self.overview.verdicts]
+        hidden = NOT_SHOWN + ["status"] * bool(is_fitted.all())
+        hidden += ["cluster"] * (not cluster_panels.has_kernel_clusters(self.result))
+        table = table.drop(columns=hidden, errors="ignore").rename(columns={"encodes": "unit_encodes"})
+        table = table.assign(encodes=encodes)
+        population = self.result.usual_population[0]
+        groups = [own.by for own in population.groupings[1:]] if population else []
+        first = ["unit", "encodes", *groups, "bits_per_spike", "variance_explained", "p_value", "responsive"]
+        return table[list(dict.fromkeys([*(name for name in first if name in table), *table]))].iloc[self.result.ranked]
+
+    def details(self, progress: Progress) -> Iterator[Section]:
+        units = self.result.all_units
+        for done, index in enumerate(self.result.ranked, start=1):
+            progress("Drawing units", done, len(units))
+            part, unit = units[index]
+            if unit.status != OK:
+                yield Section(f"Unit {unit.name}", f"It was not fitted: {unit.status}.")
+            else:
+                points = min(PAGE_POINTS // len(self.overview.verdicts), POINTS)
+                yield UnitFigures(self.averages_of(part), unit, points).section()

@@ -1,6 +1,6 @@
 """What units really did in bins around some times, beside what their fit says."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -70,6 +70,9 @@ class Aligned:
 
     def predicted(self, unit: UnitResult, single_events: bool = False) -> np.ndarray:
         """(times, bins) from all the terms, with each block's own baseline."""
+        if self.settings.covariates and not self.part.recorded.inputs.events.columns:
+            # Runs of format 2 did not keep the events' columns, so there every event counts as a typical one.
+            unit = replace(unit, singles={name: replace(own, steering=None) for name, own in unit.singles.items()})
         return self._model.fitted_rates(unit, single_events).reshape(len(self.times), -1)
 
     @cached_property

@@ -48,7 +48,7 @@ class Findings:
 
     @property
     def summary(self) -> str:
-        return " ".join([*summary.findings(self.records, self.settings), *self.usual_population[1], *self.notes])
+        return " ".join([*summary.paragraphs(self.records, self.settings), *self.usual_population[1], *self.notes])
 
     @cached_property
     def usual_population(self) -> tuple[population.PopulationRecord | None, list[str]]:

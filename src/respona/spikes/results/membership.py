@@ -39,6 +39,11 @@ def _is_blank(value: object) -> bool:
     return bool(pd.isna(value)) or str(value) in ("", *MISSING)
 
 
+def column_of(name: object) -> str:
+    """As users may type it. Tables call the session `recording`."""
+    return SESSION if (key := column_key(name)) == "recording" else key
+
+
 def usual_columns(labels: pd.DataFrame) -> list[str]:
     """Those that look like groups, such as the area or the genotype, and not like measurements or names."""
     return [
@@ -85,7 +90,7 @@ class Nesting:
     @classmethod
     def of(cls, labels: pd.DataFrame, animal: str | None) -> Self:
         """`animal` is its column, or empty to leave animals out. By default it is recognised by its name."""
-        column = _animal_column(labels) if animal is None else column_key(animal)
+        column = _animal_column(labels) if animal is None else column_of(animal)
         sessions, units = pd.factorize(labels[SESSION])[0], np.arange(len(labels))
         if not column:
             return cls({SESSION: sessions, "unit": units}, animals_unknown=animal is None and sessions.any())

@@ -10,19 +10,19 @@ import numpy as np
 import pandas as pd
 
 from respona.errors import UserError, counted, listed
-from respona.io.cells import column_key
 from respona.spikes.results import membership
 from respona.spikes.results.activity import noise_of
 from respona.spikes.results.measures import ANY_TERM, Curves, contrast_curves, flags_of, kernel_curves
 from respona.spikes.results.membership import SESSION, Nesting
 from respona.spikes.results.records import Part
 from respona.spikes.results.verdicts import discoveries
+from respona.spikes.results.wording import label_of, p_text
 from respona.spikes.settings import SpikeSettings
 from respona.spikes.stats import nested
 
 ALL = "all"  # the group, and the value of `by`, of the rows for all units
 TABLES = ("fractions", "kernels", "contrasts", "comparisons", "differences")
-MAX_COMPARISONS, MOST_SAID = 20_000, 6
+MAX_COMPARISONS, MOST_SAID = 20_000, 4
 Row = dict[str, Any]
 
 
@@ -190,8 +190,8 @@ class PopulationRecord:
         for name, rows in self.contrasts[self.contrasts["by"] == ALL].groupby("contrast", sort=False):
             if np.isfinite(p := rows["p_value"].iloc[0]):
                 verdict = "differs from zero" if rows["differs"].iloc[0] else "does not clearly differ from zero"
-                said.append(f"In the mean over all units, {name} {verdict} (p = {p:.2g}).")
-        return said + [sentence for grouping in self.groupings[1:] for sentence in self._of_groups(grouping)]
+                said.append(f"In the mean over all units, {name} {verdict} ({p_text(p)}).")
+        return said + [sentence for grouping in self.groupings[1:] for sentence in self.of_groups(grouping)]
 
     def _overall(self) -> Iterator[str]:
         yield f"The population has {counted(len(self.nesting.clusters['unit']), 'fitted unit')}."
@@ -199,7 +199,8 @@ class PopulationRecord:
         for row in table[(table["by"] == ALL) & (table["term"] == ANY_TERM)].itertuples():
             yield f"{row.fraction:.0%} respond (95% interval {row.low:.0%} to {row.high:.0%})."
 
-    def _of_groups(self, grouping: Grouping) -> Iterator[str]:
+    def of_groups(self, grouping: Grouping) -> Iterator[str]:
+        """What the comparisons of its groups show."""
         by, table = grouping.by, self.comparisons[self.comparisons["by"] == grouping.by]
         if not grouping.compared:
             yield (
@@ -218,9 +219,19 @@ class PopulationRecord:
         if not len(found := tested[tested["differs"].astype(bool)].sort_values("p_value")):
             yield f"By {by}, none of {counted(len(tested), 'comparison')} passes its test."
             return
-        shown = "; ".join(map(_in_words, found.head(MOST_SAID).itertuples()))
+        shown = "; ".join(self._in_words(row) for row in found.head(MOST_SAID).itertuples())
         rest = "; the others are in population_comparisons.csv" * (len(found) > MOST_SAID)
         yield f"By {by}, {len(found):,} of {len(tested):,} comparisons pass their test: {shown}{rest}."
+
+    def _in_words(self, row: Any) -> str:
+        term, p = label_of(row.term, self.settings), p_text(row.p_value)
+        higher, lower = (row.first, row.second) if row.difference > 0 else (row.second, row.first)
+        if row.measure == "fraction":
+            shares = self.fractions.set_index(["by", "term", "group"])["fraction"]
+            more, fewer = (shares[row.by, row.term, group] for group in (higher, lower))
+            return f"{term} in {more:.0%} of {higher} against {fewer:.0%} of {lower} ({p})"
+        when = f"at {row.lag:.3g} s" if row.measure == "time course" else "on average"
+        return f"the mean of {term} is higher in {higher} than in {lower} {when} ({p})"
 
 
 def by_default(parts: Sequence[Part], settings: SpikeSettings) -> bool:
@@ -231,18 +242,9 @@ def by_default(parts: Sequence[Part], settings: SpikeSettings) -> bool:
     return bool(labels[SESSION].nunique() > 1 or membership.usual_columns(labels) or settings.compared)
 
 
-def _in_words(row: Any) -> str:
-    higher, lower = (row.first, row.second) if row.difference > 0 else (row.second, row.first)
-    if row.measure == "fraction":
-        what = "respond" if row.term == ANY_TERM else f"encode {row.term}"
-        return f"a larger share of units {what} in {higher} than in {lower} (p = {row.p_value:.2g})"
-    when = f"at {row.lag:.3g} s" if row.measure == "time course" else "on average"
-    return f"the mean {row.term} is higher in {higher} than in {lower} {when} (p = {row.p_value:.2g})"
-
-
 def _column_names(by: str | Sequence[str]) -> list[str]:
-    keys = (column_key(name) for text in ([by] if isinstance(by, str) else by) for name in str(text).split(","))
-    return list(dict.fromkeys(SESSION if key == "recording" else key for key in keys if key))
+    names = (name for text in ([by] if isinstance(by, str) else by) for name in str(text).split(","))
+    return list(dict.fromkeys(filter(None, map(membership.column_of, names))))
 
 
 def _table(rows: list[Row], columns: str) -> pd.DataFrame:

@@ -6,24 +6,41 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from respona.errors import counted, listed
+from respona.spikes.results.measures import verdicts_of
 from respona.spikes.results.records import Part, Response, UnitResult
 from respona.spikes.results.verdicts import common_kernels, discoveries
+from respona.spikes.results.wording import gain_text, label_of, sign_of_term
 from respona.spikes.settings import SpikeSettings
 
 WORTH_SAYING = 0.1  # the share of units from which advice about the model is given
 MOST_TERMS = 12
 
 
-def findings(parts: Sequence[Part], settings: SpikeSettings) -> Iterator[str]:
+def paragraphs(parts: Sequence[Part], settings: SpikeSettings) -> list[str]:
+    """How many units respond, to what, and how well they are predicted."""
     units, recordings = [unit for part in parts for unit in part.fitted], {part.recording for part in parts}
     fitted = f"{len(units):,} of {sum(len(part.units) for part in parts):,} units"
     fitted += f" of {len(recordings)} recordings" if len(recordings) > 1 else ""
     if parts[0].events_were_found:
-        chances = np.concatenate([[], *(own.p_response for unit in units for own in unit.singles.values())])
-        yield f"Found {(~(chances < 0.5)).sum():,} events in {fitted}."
-        if doubtful := (chances < 0.5).sum():
-            yield f"Another {doubtful:,} candidates are listed, with p_response under 0.5."
-        return
+        return [" ".join(_found_events(units, fitted))]
+    sentences = (
+        _responsive(parts, settings, fitted),
+        _encoded(units, settings),
+        _signed(units),
+        _predicted(units, settings),
+    )
+    return [paragraph for own in sentences if (paragraph := " ".join(own))]
+
+
+def _found_events(units: list[UnitResult], fitted: str) -> Iterator[str]:
+    chances = np.concatenate([[], *(own.p_response for unit in units for own in unit.singles.values())])
+    yield f"Found {(~(chances < 0.5)).sum():,} events in {fitted}."
+    if doubtful := (chances < 0.5).sum():
+        yield f"Another {doubtful:,} candidates are listed, with p_response under 0.5."
+
+
+def _responsive(parts: Sequence[Part], settings: SpikeSettings, fitted: str) -> Iterator[str]:
+    units = [unit for part in parts for unit in part.fitted]
     events = {
         (part.recording, row)
         for part in parts
@@ -33,34 +50,61 @@ def findings(parts: Sequence[Part], settings: SpikeSettings) -> Iterator[str]:
     inputs = [f"{len(events):,} events"] * bool(events) + [listed(settings.signal_names)] * bool(settings.signal_names)
     yield f"Fitted {fitted} to {' and '.join(inputs)}."
     if any(np.isfinite(unit.p_value) for unit in units):
-        yield f"Responsive: {sum(unit.responsive for unit in units):,}, with false discoveries held to 5%."
-    if len(terms := {name for unit in units for name in unit.contributions}) > 1:
-        counts = Counter(name for unit in units for name, own in unit.contributions.items() if own.encodes)
-        shown = [f"{name[:40]} {count:,}" for name, count in counts.most_common(MOST_TERMS)]
-        rest = (
-            ["the other terms fewer"]
-            if len(counts) > MOST_TERMS
-            else ["the other terms none"] * (len(counts) < len(terms))
-        )
-        yield (
-            f"Units that encode each term: {', '.join(shown + rest)}." if counts else "No single term passes its test."
-        )
+        count = sum(unit.responsive for unit in units)
+        yield f"{count:,} of them respond{'s' * (count == 1)}, with false discoveries held to 5%."
+
+
+def _encoded(units: list[UnitResult], settings: SpikeSettings) -> Iterator[str]:
+    signs: dict[str, list[int]] = {}  # of each term, in the units that encode it
+    for unit in units:
+        for term, passes in verdicts_of(unit).items():
+            signs.setdefault(term, []).extend([sign_of_term(unit, term)] * passes)
+    encoded = sorted((term for term in signs if signs[term]), key=lambda term: -len(signs[term]))
+    if encoded:
+        shown = [f"{label_of(term, settings)[:40]} in {_with_signs(signs[term])}" for term in encoded[:MOST_TERMS]]
+        if rest := len(signs) - len(shown):
+            shown.append(f"{counted(rest, 'other term')} in {'fewer' if len(encoded) > MOST_TERMS else 'none'}")
+        yield f"What they encode: {'; '.join(shown)}."
+        if settings.modulated or settings.filter_windows:
+            yield "For a column or a signal, up means more firing at higher values."
+    if pooled := sum(unit.responsive and not any(verdicts_of(unit).values()) for unit in units if len(signs) > 1):
+        yield f"In {counted(pooled, 'responsive unit')} no single term passes, only all of them tested together."
+    if alone := sum(any(verdicts_of(unit).values()) and not unit.responsive for unit in units):
+        yield f"In {counted(alone, 'other unit')} a term passes alone, but not all of them tested together."
     for name in dict.fromkeys(name for unit in units for name in unit.contrasts):
         tested = [unit.contrasts[name] for unit in units if name in unit.contrasts]
         yield f"{name} differs from zero in {sum(own.differs for own in tested):,} of {len(tested):,} units."
     if phases := [unit.phase for unit in units if unit.phase is not None]:
         yield f"With a preferred phase: {sum(own.tuned for own in phases):,}."
-    if len(gains := np.array([unit.gain for unit in units if np.isfinite(unit.gain)])):
-        form = "{:z.3f} bits per spike" if settings.noise != "gaussian" else "{:z.1%} of the variance"
-        typical, best = (form.format(own) for own in (np.median(gains), gains.max()))
-        yield f"On held-out time the median unit gains {typical} over its baseline alone" + (
-            f", and the best {best.split()[0]}." if len(gains) > 1 else "."
-        )
-    if len(
-        shares := np.array(
-            [unit.shared_variance for unit in units if unit.responsive and np.isfinite(unit.shared_variance)]
-        )
-    ):
+
+
+def _signed(units: list[UnitResult]) -> Iterator[str]:
+    ways: dict[str, list[bool]] = {}
+    for name, response in (pair for unit in units for pair in unit.responses.items() if pair[1].amplitudes == "signed"):
+        ways.setdefault(name, []).append(response.responsive)
+    if shown := [f"{name!r} in {sum(own):,} of {len(own):,} units" for name, own in ways.items()][:MOST_TERMS]:
+        yield f"Events differ along {'; '.join(shown)}."
+
+
+def _with_signs(signs: list[int]) -> str:
+    """How many units, and whether their responses start as more firing or as less."""
+    counts = {word: count for word, sign in (("up", 1), ("down", -1)) if (count := signs.count(sign))}
+    if len(counts) == 1:
+        return f"{counted(len(signs), 'unit')} ({next(iter(counts))})"
+    return counted(
+        len(signs), "unit"
+    ) + f" ({', '.join(f'{count:,} {word}' for word, count in counts.items())})" * bool(counts)
+
+
+def _predicted(units: list[UnitResult], settings: SpikeSettings) -> Iterator[str]:
+    """Medians, since a mean may be one unit's."""
+    if gains := [unit.gain for unit in units if np.isfinite(unit.gain)]:
+        said = f"On held-out time the median unit gains {gain_text(np.median(gains), settings)} over its baseline alone"
+        responsive = [unit.gain for unit in units if np.isfinite(unit.gain) and unit.responsive]
+        if 1 < len(responsive) < 0.9 * len(gains):
+            said += f", the median responsive unit {gain_text(np.median(responsive), settings).split()[0]}"
+        yield said + f", and the best {gain_text(max(gains), settings).split()[0]}" * (len(gains) > 1) + "."
+    if shares := [unit.shared_variance for unit in units if unit.responsive and np.isfinite(unit.shared_variance)]:
         yield f"Other units predict {max(np.median(shares), 0):.0%} of the typical unit's variance in amplitude."
 
 
@@ -77,7 +121,7 @@ def cautions(parts: Sequence[Part], settings: SpikeSettings) -> Iterator[str]:
         yield f"The time before a unit appears, or after it is lost, counts as unobserved in {listed(absent, 5)}."
     fixed = Counter(name for name, each in by_kernel.items() for own in each if own.amplitudes == "fixed")
     if settings.amplitudes != "fixed" and fixed:
-        where = ", ".join(f"{name!r} in {count:,} units" for name, count in fixed.most_common(MOST_TERMS))
+        where = ", ".join(f"{name!r} in {counted(count, 'unit')}" for name, count in fixed.most_common(MOST_TERMS))
         yield f"Amplitudes are fixed, as in a plain GLM, where single events last or cannot be resolved: {where}."
     for name, each in by_kernel.items():
         tried = [own for own in each if own.differs_otherwise is not None]
@@ -88,9 +132,6 @@ def cautions(parts: Sequence[Part], settings: SpikeSettings) -> Iterator[str]:
                 f"In {count:,} of {len(responsive):,} tested units that respond to {name!r}, its events differ in "
                 "another way than in size. --amplitudes signed measures that."
             )
-    for name, each in by_kernel.items():
-        if each[0].amplitudes == "signed":
-            yield f"Events differ along {name!r} in {sum(own.responsive for own in each):,} of {len(each):,} units."
     yield from _misfit_covariates(units, settings)
     alike = sum(any(not own.distinct for own in unit.responses.values()) for unit in units if unit.responsive)
     if settings.kernels > 1 and settings.amplitudes != "signed" and alike:
