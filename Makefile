@@ -3,7 +3,7 @@ DEVICE ?= auto
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test test-slurm bench docs
+.PHONY: install browsers demo test test-slurm bench docs
 
 install: $(INSTALLED)
 
@@ -12,10 +12,13 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
+browsers:
+	scripts/install-browsers
+
 demo: $(INSTALLED)
 	$(BIN)/respona demo
 
-test: $(INSTALLED)
+test: $(INSTALLED) browsers
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
