@@ -54,5 +54,6 @@ def test_the_manual_builds_with_every_command_and_name(tmp_path):
     subprocess.run(
         [sys.executable, "-m", "mkdocs", "build", "--strict", "--quiet", "-d", tmp_path], cwd=ROOT, check=True
     )
+    assert 'src="data:image/png' in (tmp_path / "population.html").read_text("utf-8")
     assert "--feature-sharing" in (tmp_path / "commands.html").read_text("utf-8")
     assert all(name in (tmp_path / "api.html").read_text("utf-8") for name in respona.images.__all__)
