@@ -2,6 +2,7 @@ import json
 import runpy
 import time
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from PIL import Image
 from sklearn.linear_model import RidgeCV
 
 import respona
-from benchmarks.measure import ON_DEVICE, SHARED, Figure, command, timed, tool, yardstick
+from benchmarks.measure import ON_DEVICE, Figure, command, data, timed, tool, yardstick
 from respona.compute.devices import choose_device, choose_precision
 from respona.compute.memory import keep_freed_memory
 from respona.images.data.scan import Scan
@@ -30,8 +31,8 @@ from respona.images.training.published import LurzRecipe
 from respona.settings import no_progress
 
 BATCH, NEURONS, CPU = 64, 5335, torch.device("cpu")
-LURZ_CORE = SHARED / "data/lurz-checkpoints/lurz_model_core"
-YARDSTICK = SHARED / "tools/yardstick.py"
+LURZ_CORE, SENSORIUM = "lurz-checkpoints/lurz_model_core", "sensorium-checkpoints/sensorium_sota_model.pth"
+YARDSTICK = Path(__file__).parent / "tools/yardstick.py"
 ONE_ANIMAL = ("201017", "201018", "210325")
 
 
@@ -65,13 +66,13 @@ def _step_seconds(seed, precision, readout="gaussian", frozen=False):
     keep_freed_memory()
     rng, settings, store = np.random.default_rng(seed), ImageSettings(recipe="lurz"), TrialStore(CPU)
     scan = Scan.from_arrays(rng.random((800, 36, 64)), rng.random((800, NEURONS)), cortex=rng.random((NEURONS, 2)))
-    data = prepare(scan, split_trials(scan, seed), settings, LurzRecipe.core_shape, store)
-    feed = Feed(data, LurzRecipe.new_core(LurzRecipe.core_shape).requires_grad_(not frozen), precision)
+    prepared = prepare(scan, split_trials(scan, seed), settings, LurzRecipe.core_shape, store)
+    feed = Feed(prepared, LurzRecipe.new_core(LurzRecipe.core_shape).requires_grad_(not frozen), precision)
     if frozen:
         feed.freeze(store, no_progress)
     member, seconds = Member(LurzRecipe(settings, [feed], readout), Route(CPU, precision)), []
     for _ in range(15):
-        rows, start = data.train[torch.randperm(len(data.train))[:BATCH]], time.perf_counter()
+        rows, start = prepared.train[torch.randperm(len(prepared.train))[:BATCH]], time.perf_counter()
         member.step(0, rows, 0)
         seconds.append(time.perf_counter() - start)
     return np.median(seconds)
@@ -119,7 +120,7 @@ def fit(scans, run, *options):
 
 def write_twin(folder, neurons, images, seed):
     """Returns the true rates' test correlation."""
-    tool("twin_scan", folder, "--neurons", neurons, "--train", images, "--seed", seed)
+    tool("twin_scan", data(SENSORIUM), folder, "--neurons", neurons, "--train", images, "--seed", seed)
     scan = read_scan(folder)
     test = scan.tiers == "test"
     return np.nanmean(correlation(np.load(f"{folder}.truth.npy")[test], scan.responses[test]))
@@ -129,7 +130,7 @@ def twin(scratch, seed):
     ceiling = write_twin(scratch / "twin", 1000, 1000, seed)
     for name, options, share, yardsticks in (
         ("default", [], 0.8, 70),
-        ("frozen Lurz core", ["--core", LURZ_CORE], 0.775, 14),
+        ("frozen Lurz core", ["--core", data(LURZ_CORE)], 0.775, 14),
         ("8 epochs", ["--epochs", 8], 0.74, 28),
         ("8 epochs, float32", ["--epochs", 8, "--precision", "float32"], 0.74, 28),
     ):
@@ -142,12 +143,12 @@ def twin(scratch, seed):
 def v4_scans(folder):
     """Each session as an .npz, with repeats averaged as they are in the others."""
     for session in ONE_ANIMAL:
-        with zipfile.ZipFile(SHARED / f"data/v4/images_{session}.zip") as files:
+        with zipfile.ZipFile(data(f"v4/images_{session}.zip")) as files:
             names = sorted(name for name in files.namelist() if name.endswith(".jpg"))
             images = np.stack([Image.open(files.open(name)).convert("RGB") for name in names])
-        responses = np.nanmean(np.atleast_3d(np.load(SHARED / f"data/v4/responses_{session}.npy")), axis=2)
+        responses = np.nanmean(np.atleast_3d(np.load(data(f"v4/responses_{session}.npy"))), axis=2)
         np.savez(folder / f"{session}.npz", images=images, responses=responses.T)
-    return [SHARED / "data/v4/190923.npz", *(folder / f"{session}.npz" for session in ONE_ANIMAL)]
+    return [data("v4/190923.npz"), *(folder / f"{session}.npz" for session in ONE_ANIMAL)]
 
 
 @torch.no_grad()
@@ -177,7 +178,7 @@ def v4(scratch, seed):
         gains.append(score - ridge)
     yield Figure("mean gain over ridge regression", np.mean(gains), at_least=0.02)
     for name, options, target in (("resnet18", ["--core", "resnet18"], None), ("from scratch", [], 0.35)):
-        score, seconds, _ = fit([SHARED / "data/v4/190923.npz"], scratch / "run", *options)
+        score, seconds, _ = fit([data("v4/190923.npz")], scratch / "run", *options)
         yield Figure(f"190923, {name}: test correlation", score, at_least=target)
         yield Figure(f"190923, {name}: seconds", seconds)
 

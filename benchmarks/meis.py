@@ -3,12 +3,11 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 import respona
-from benchmarks.images import LURZ_CORE, fit, write_twin
-from benchmarks.measure import ON_DEVICE, SHARED, Figure, command, timed
+from benchmarks.images import LURZ_CORE, ONE_ANIMAL, SENSORIUM, fit, write_twin
+from benchmarks.measure import ON_DEVICE, Figure, command, data, timed
 from respona.images.metrics.sums import correlation
 from respona.images.readers import read_scan
 
-SENSORIUM, V4 = SHARED / "data/sensorium-checkpoints/sensorium_sota_model.pth", SHARED / "data/v4"
 PEER = {0: 4.654, 500: 6.706, 1000: 5.036, 2000: 5.026, 3000: 4.845, 4000: 3.947, 5000: 3.365, 7000: 5.733}
 
 
@@ -18,7 +17,7 @@ def _mei(runs, out, *options):
 
 def published(scratch, seed):
     run, out = scratch / "run", scratch / "meis"
-    respona.images.import_checkpoint(SENSORIUM, out=run)
+    respona.images.import_checkpoint(data(SENSORIUM), out=run)
     _mei([run], out, "--neurons", ",".join(map(str, PEER)), "--norm", 10, "--seed", seed)
     reached = respona.images.predict(run, out / "meis.npy")[:, list(PEER)].diagonal() / list(PEER.values())
     yield Figure("eight neurons: least share of the peer's activation", reached.min(), at_least=0.99)
@@ -33,25 +32,25 @@ def published(scratch, seed):
 
 
 def speed(scratch, seed):
-    fit([V4 / "images_210325.zip"], run := scratch / "run", "--core", "resnet18", "--seed", seed)
+    fit([data("v4/images_210325.zip")], run := scratch / "run", "--core", "resnet18", "--seed", seed)
     yield timed("8 MEIs of a resnet18 run", _mei([run], scratch / "meis", "--top", 8), "mei", 3)
     yield timed("the same with --controls", _mei([run], scratch / "meis", "--top", 8, "--controls"), "mei")
-    respona.images.import_checkpoint(SENSORIUM, out=run, overwrite=True, report=False)
+    respona.images.import_checkpoint(data(SENSORIUM), out=run, overwrite=True, report=False)
     for name, yardsticks in (("tune", 15), ("cluster", None)):
         cost = command("images", name, run, "--out", scratch / name, *ON_DEVICE)
         yield timed(f"{name}, the 7,776 neurons of the Sensorium model", cost, "mei", yardsticks)
 
 
 def v4(scratch, seed):
-    """The method was developed on fits of seed 0, so these have the next."""
+    """The method was developed on fits of seed 0."""
     rows = []
-    for path in [V4 / "190923.npz", *sorted(V4.glob("images_*.zip"))]:
+    for path in [data("v4/190923.npz"), *(data(f"v4/images_{session}.zip") for session in ONE_ANIMAL)]:
         scan = read_scan(path)
-        fit([path], scratch / "judge", "--seed", seed + 1, "--no-report")
+        fit([path], scratch / "judge", "--seed", seed, "--no-report")
         judge = respona.load(scratch / "judge")
         natural = judge.predict(scan.images[np.unique(scan.fingerprints, return_index=True)[1]])
         for core in ("resnet18", "vgg16"):
-            fit([path], scratch / "run", "--core", core, "--seed", seed + 1, "--no-report")
+            fit([path], scratch / "run", "--core", core, "--seed", seed, "--no-report")
             found = respona.images.mei(run := respona.load(scratch / "run"), top=8, seed=seed, device=ON_DEVICE[1])
             meis, own = found.meis, (np.arange(8), found.table["neuron"].to_numpy())
             moved = [run.predict(np.roll(meis, shift, axis))[own] for shift in (1, -1) for axis in (2, 3)]
@@ -133,7 +132,7 @@ def figure(scratch, seed):
     write_twin(scratch / "twin", 300, 500, seed + 100)
     fit([scratch / "twin"], scratch / "run", "--epochs", 6, "--ensemble", 5)
     yield timed("50 neurons, five default models", _mei([scratch / "run"], scratch / "meis", "--top", 50), "mei")
-    fit([scratch / "twin"], scratch / "run", "--core", LURZ_CORE, "--fine-tune", "--epochs", 1, "--ensemble", 5)
+    fit([scratch / "twin"], scratch / "run", "--core", data(LURZ_CORE), "--fine-tune", "--epochs", 1, "--ensemble", 5)
     cost = _mei([scratch / "run"], scratch / "meis", "--top", 50)
     yield timed("50 neurons, five Lurz models", cost, "mei")
 

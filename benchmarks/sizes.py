@@ -10,7 +10,7 @@ import pandas as pd
 
 import respona
 from benchmarks import images, spikes
-from benchmarks.measure import ON_DEVICE, SHARED, Figure, command, python, timed, tool
+from benchmarks.measure import ON_DEVICE, Figure, command, data, python, timed, tool
 from respona.images.readers import read_scan
 from respona.io.csv_output import write_table
 
@@ -140,7 +140,7 @@ def prediction(scratch, seed):
 def conversions(scratch, seed):
     """The commands that fit nothing, at about a paper's size and at ten times that."""
     rng = np.random.default_rng(seed)
-    checkpoint = SHARED / "data/sensorium-checkpoints/sensorium_sota_model.pth"
+    checkpoint = data(images.SENSORIUM)
     yield timed("images import", command("images", "import", checkpoint, "--out", scratch / "imported"))
     np.save(images_file := scratch / "images.npy", rng.integers(256, size=(5000, 36, 64), dtype=np.uint8))
     pd.DataFrame({"time": np.arange(5000) + 1.0, "image": rng.permutation(5000)}).to_csv(
@@ -171,10 +171,10 @@ def reading(scratch, seed):
 
 
 def readouts(scratch, seed):
-    tool("twin_scan", scratch / "twin", "--neurons", 2000, "--train", 1000, "--seed", seed + 100)
+    images.write_twin(scratch / "twin", 2000, 1000, seed + 100)
     (scratch / "study.toml").write_text(
         f"scans = {{ twin = 'twin' }}\n[[stage]]\nseeds = {{ init = 5, neurons = 5 }}\n"
-        f"settings = {{ core = '{images.LURZ_CORE}', neurons = 1000, device = '{ON_DEVICE[1]}' }}"
+        f"settings = {{ core = '{data(images.LURZ_CORE)}', neurons = 1000, device = '{ON_DEVICE[1]}' }}"
     )
     cost = command("study", "run", scratch / "study.toml", "--out", scratch / "out")
     yield timed("25 readouts on one frozen core; memory of the largest process", cost, "step", 130)
