@@ -64,4 +64,7 @@ def test_a_checkerboard_shrinks_to_its_squares():
     squares = np.random.default_rng(0).integers(2, size=(20, 1, 6, 8)).astype(bool)
     assert shrink_factor(squares, None) == 1
     assert shrink_factor(squares.repeat(5, 2).repeat(5, 3), None) == 5
+    codec_noise = np.random.default_rng(1).normal(0, 4, (20, 1, 30, 40))
+    assert shrink_factor(255.0 * squares.repeat(5, 2).repeat(5, 3) + codec_noise, None) == 5
+    assert shrink_factor(np.pad(200 + codec_noise, ((0, 0), (0, 0), (10, 10), (10, 10))), None) == 1  # in black bars
     assert shrink_factor(np.random.default_rng(0).random((2, 1, 300, 400)), None) == 2

@@ -16,6 +16,8 @@ from respona.movies.data.movie import Stimulus
 from respona.movies.data.timeline import BLANK
 
 MOST_PIXELS = 2**15  # after shrinking
+FAINT_EDGE = 0.02  # of the largest mean squared step between neighbouring rows or columns
+FEWEST_EDGES = 10  # fewer strong ones may be the borders of a smooth picture
 Box = tuple[int, int, int, int]  # top, bottom, left and right, in shrunk pixels; the second of each lies outside
 
 
@@ -57,8 +59,7 @@ class Screen:
 def shrink_factor(sample: np.ndarray, chosen: int | None) -> int:
     """From some frames. A checkerboard that is stored at the monitor's resolution shrinks to its squares."""
     height, width = sample.shape[2:]
-    changes = [np.flatnonzero((np.diff(sample, axis=axis) != 0).any((0, 1, 5 - axis))) + 1 for axis in (2, 3)]
-    square = math.gcd(*np.concatenate(changes).tolist()) or max(height, width)
+    square = _square_side(sample) or max(height, width)
     factor = chosen or square
     while math.ceil(height / factor) * math.ceil(width / factor) > MOST_PIXELS:
         if chosen:
@@ -67,3 +68,14 @@ def shrink_factor(sample: np.ndarray, chosen: int | None) -> int:
             )
         factor += square
     return factor
+
+
+def _square_side(sample: np.ndarray) -> int:
+    """The step on which all edges lie, or zero for a full field. A video's codec also leaves faint ones between."""
+    energies = [
+        sum(np.square(np.diff(frame.astype(float), axis=axis)).mean((0, 3 - axis)) for frame in sample)
+        for axis in (1, 2)
+    ]
+    energy, places = np.hstack(energies), np.hstack([np.arange(np.size(own)) + 1 for own in energies])
+    strong = places[energy > FAINT_EDGE * energy.max(initial=0)]
+    return math.gcd(*(strong if len(strong) >= FEWEST_EDGES else places[energy > 0]).tolist())
