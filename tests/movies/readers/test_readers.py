@@ -74,6 +74,11 @@ def write_video(path, frames):
         container.mux(stream.encode())
 
 
+def test_inspect_offers_to_fit_an_npy_as_a_movie(tmp_path):
+    np.save(path := tmp_path / "frames.npy", np.random.default_rng(0).integers(256, size=(20, 8, 8), dtype=np.uint8))
+    assert "respona movies fit" in repr(respona.inspect(path))
+
+
 def test_a_video_in_grey_or_colour(tmp_path):
     np.save(counts := tmp_path / "counts.npy", COUNTS)
     write_video(path := tmp_path / "grey.mkv", FRAMES)

@@ -37,9 +37,9 @@ def describe_scan(path: Path) -> Inspection:
         scan = read_scan(path)
     except UserError as problem:
         facts, doubts = _images(read_stimuli(path)), [str(problem)] * (format_of(path) != "npy")
-        return Inspection(
-            "Images without responses", facts, doubts, ["images", "predict", "RUN", str(path), "--out", "rates.npy"]
-        )
+        predict = ["images", "predict", "RUN", str(path), "--out", "rates.npy"]
+        as_movie = ["movies", "fit", str(path), "--spikes", "SPIKES", "--frame-times", "TIMES", "--out", "RUN"]
+        return Inspection("Images without responses", facts, doubts, predict, [as_movie] * (not doubts))
     responses, repeats = np.ma.masked_invalid(scan.responses), np.bincount(scan.image_of_trial)
     optional = ("image_ids", "neuron_ids", "cortex", "match_ids", "behavior", "pupil_center")
     facts = {"neurons": responses.shape[1], "trials": len(responses)} | _images(scan)
