@@ -12,6 +12,7 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
+from respona.compute.memory import release_freed_memory
 from respona.movies.data.screen import Screen
 from respona.movies.linear.location import PROBES, Location, locate
 from respona.movies.linear.nonlinearity import Likelihood, fit_nonlinearity
@@ -23,7 +24,7 @@ from respona.movies.models.linear import COMPONENTS, LinearNonlinear
 ROUNDS, FIRST_MOVES = 4, 3  # the latter are of the window, in the first round
 LONGEST_SECONDS, LONGEST_LAGS = 2.0, 160  # of a filter, unless the user says
 DRIFT_SECONDS = 30  # the search for a field ignores changes of the rate that are slower
-VALUES_AT_ONCE = 2**21  # frames times channels times neurons
+VALUES_AT_ONCE = 2**20  # frames times channels times neurons
 MOST_GROUPS = 64  # each passes over the movie, and takes about half the memory of so many groups' responses
 AVERAGES_AT_ONCE = 2**24  # values of the response-triggered averages
 PRUNING = (3.0, 20.0)  # a second component's chi-square must exceed the first times its freedom, plus the second
@@ -63,6 +64,8 @@ def fit_linear(
         # The fit's projections were centred, and the model's are not.
         model.bounds[some] = fit.likelihood.bounds + (fit.courses.sum(3) * fit.means).sum((1, 2))[:, None]
         model.table[some] = fit.likelihood.table
+        del fit
+        release_freed_memory()
         advance(len(some))
     model.lags = lags or int(course_ends(model.courses).max())
     model.courses = model.courses[..., : model.lags].clone()
@@ -171,6 +174,7 @@ class GroupFit:
         return self.series.inverse(torch.stack([transform(own) * transform(course) for own, course in pairs]).sum(0))
 
     def _refit_output(self) -> None:
+        release_freed_memory()  # a pass over a long movie leaves the heap full of holes
         self.drives = self._drives(self.projections, self.courses)
         self.likelihood: Likelihood = fit_nonlinearity(self.series, self.drives, self.rectified)
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from respona.compute.memory import release_freed_memory
 from respona.images.models.architecture import Architecture
 from respona.images.models.core import CoreShape, ReadoutKind
 from respona.images.models.readouts import Readout
@@ -120,6 +121,7 @@ class MovieFeed:
         return readout(maps, states, places, weights)[wanted]
 
     def parts(self, rows: Tensor) -> Sequence[Tensor]:
+        release_freed_memory()  # validation follows an epoch, whose many steps leave the heap full of holes
         memory = self.core.shape.memory
         return [rows[some] for some in self.data.movie.timeline.parts(rows.numpy(), memory, frames_in_step(memory))]
 
