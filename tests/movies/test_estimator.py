@@ -91,6 +91,10 @@ def test_behaviour_and_an_ensemble_on_two_recordings_of_matched_cells(tiny):
     model = MovieModel(epochs=8, lags=8, ensemble=2).fit_recordings({"a": first, "b": second | {"match_ids": [2, -1]}})
     table = model.neurons_.set_index("recording")
     assert table.loc["a", "gain_over_ln"].min() > 0.1 and len(table.loc["b"]) == 2
+    validation = model.result_.recording("a").tiers == 1
+    at_rest, linear = (model.result_.predict(tiny["stimulus"], recording="a", baseline=own) for own in (False, True))
+    without_running = 1 - correlations(at_rest[validation], linear[validation]) ** 2
+    assert table.loc["a", "nonlinearity"].to_numpy() == pytest.approx(without_running, abs=1e-3)
     assert "ensemble of 2" in model.result_.summary and "1 matched cells" in model.result_.summary
     with pytest.raises(UserError, match="--recording"):
         model.predict(tiny["stimulus"])

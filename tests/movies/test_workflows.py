@@ -7,6 +7,7 @@ import pytest
 import respona
 from respona import UserError
 from respona.cli import main
+from respona.movies.plots import report
 from tests.movies.helpers import cosines
 
 QUICK = {"epochs": 2, "lags": 10, "device": "cpu", "report": False}
@@ -93,3 +94,12 @@ def test_images_fit_points_here(tiny, tmp_path):
         np.savez(path := tmp_path / "scan.npz", **arrays)
         with pytest.raises(UserError, match="respona movies fit"):
             respona.images.fit(path, out=tmp_path / "run")
+
+
+def test_the_report_leads_with_the_answer_and_states_this_fits_methods(movie_run):
+    shown = report.page(result := movie_run[1])
+    assert shown.summary[0].startswith("The movie clearly drives 8 of 8 neurons. By polarity: 4 O")
+    assert f"{result.scores['oracle']:.3f} (the oracle)" in " ".join(shown.notes)
+    assert "14 x 16 pixels at 30 Hz" in shown.methods and f"{result.frames('test'):,} for the test" in shown.methods
+    assert "Behaviour added" not in shown.methods and len(shown.references) == 1
+    assert {"Scores and fields", "Mosaic", "Types"} < set(result.figures())

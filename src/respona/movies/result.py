@@ -26,7 +26,7 @@ class MovieResult(FitRecord):
         if neuron not in range(count := len((chosen := self.recording(recording)).statuses)):
             raise UserError(f"There is no neuron {neuron!r}. They count from 0 to {count - 1}.")
         title = f"Neuron {neuron}" + f" of {chosen.name}" * (len(self.recordings) > 1)
-        return Section(title, panels=panels.neuron(chosen, neuron)).figure(columns=2)
+        return Section(title, panels=panels.neuron(chosen, neuron)).figure()
 
     def figures(self) -> dict[str, "JournalFigure"]:
         """Those of the report, by their titles."""

@@ -37,6 +37,16 @@ def test_types_differ_in_polarity_speed_or_size(most, monkeypatch):
     assert labels.tolist() == (types + 1).tolist()
 
 
+def test_colour_types_are_told_apart_and_noise_does_not_split_opponent_cells():
+    weights = np.repeat([(1, -1), (-1, 1), (1, 0), (0, 1)], [8, 6, 4, 3], axis=0)
+    courses = weights[..., None] * biphasic(3)
+    courses += np.random.default_rng(0).normal(0, 0.02, courses.shape)
+    polarities = measures.timing(courses, frame_rate=30)["polarity"].to_numpy()
+    assert polarities.tolist() == ["opponent"] * 14 + ["on"] * 7
+    assert measures.clusters(courses, np.full(21, 5.0), polarities).tolist() == [1] * 8 + [2] * 6 + [3] * 4 + [4] * 3
+    np.testing.assert_array_equal(measures.main_courses(courses)[:14], courses[:14, 0])
+
+
 def held_out(predictions, responses, moments=None, gap=75):
     moments = np.arange(len(responses)) if moments is None else moments
     return HeldOut(responses, predictions, np.ones_like(predictions), moments, gap, np.ones(responses.shape[1], bool))

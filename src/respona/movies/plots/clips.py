@@ -68,7 +68,8 @@ def page(record: ClipRecord) -> str:
     return Page(
         title="Most exciting clips",
         summary=[record.summary],
-        sections=[Section("Animations", caption, pictures=[animated(row) for row in record.found[:MOST_ANIMATIONS]])],
+        sections=[],
+        lead=[Section("Animations", caption, pictures=[animated(row) for row in record.found[:MOST_ANIMATIONS]])],
         table_title="Neurons",
         table=record.neurons,
         details=details(),

@@ -37,7 +37,7 @@ def training(result: FitRecord) -> list[Panel]:
 
 
 def against_baseline(neurons: pd.DataFrame, score: str = "correlation") -> Panel:
-    title = "Single frames" if score == "correlation" else "The mean of the repeats"
+    title = "Scores in single frames" if score == "correlation" else "Scores on the mean of the repeats"
     if neurons[score].isna().all():
         return Panel(title, message=NO_TEST)
     ends = np.array([min(0, neurons[f"ln_{score}"].min(), neurons[score].min()), neurons[score].max()])
@@ -56,7 +56,11 @@ def _clusters(neurons: pd.DataFrame) -> list[tuple[str, str, pd.DataFrame]]:
     """Each one's name, colour and neurons."""
     groups = [(int(str(label)), members) for label, members in neurons.groupby("cluster")]
     return [
-        (f"{label}: {members['polarity'].iloc[0]}", PALETTE[label - 1] if label <= len(PALETTE) else GREY, members)
+        (
+            f"{label}: {members['polarity'].iloc[0]}, {1000 * members['latency'].median():.0f} ms",
+            PALETTE[label - 1] if label <= len(PALETTE) else GREY,
+            members,
+        )
         for label, members in groups
     ]
 
@@ -103,7 +107,7 @@ def cluster_courses(result: FitRecord) -> Panel:
         low, high = np.quantile(courses, [0.25, 0.75], axis=0)
         marks += [Mark("band", lags, colour=colour, low=low, high=high)]
         marks += [Mark("line", lags, courses.mean(0), colour, name=f"{name} ({len(members):,})")]
-    return Panel("Time courses", "Lag (s)", "Weight", marks, message=NO_FIELDS * (len(marks) == 1))
+    return Panel("Time courses, by cluster", "Lag (s)", "Weight", marks, message=NO_FIELDS * (len(marks) == 1))
 
 
 def measures(neurons: pd.DataFrame) -> list[Panel]:
@@ -137,7 +141,7 @@ def subunits(result: FitRecord) -> list[Panel]:
         row = Mark(
             "shades", (-0.5, count - 0.5), (0, height / (width + 2)), values=np.hstack(list(apart)), scale="signed"
         )
-        found.append(Panel("In space", "Subunit", "", [row], x_ticks=ticks, y_ticks=[], equal=True))
+        found.append(Panel("In space", "Subunit", "", [row], x_ticks=ticks, y_ticks=[], equal=True, width=2))
     return found
 
 
@@ -199,4 +203,4 @@ def test_responses(recording: RecordingRecord, index: int) -> Panel:
         Mark("line", edges[1:] - 0.5 / rate, baseline, ORANGE, 0.9, name="LN"),
         Mark("line", edges[1:] - 0.5 / rate, model, BLUE, 1.2, name="model"),
     ]
-    return Panel("Test responses", "Time in the test (s)", "Response", marks)
+    return Panel("Test responses", "Time in the test (s)", "Response", marks, width=3)

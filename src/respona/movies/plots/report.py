@@ -1,13 +1,15 @@
 """The report of a movie fit."""
 
 from collections.abc import Iterator
-from importlib.metadata import version
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from respona.images.plots.table import MEANINGS, as_shown
 from respona.movies.plots import panels
+from respona.movies.plots.methods import methods
+from respona.movies.results.findings import POLARITIES
 from respona.movies.results.fit import FitRecord
 from respona.page.html import Page
 from respona.page.references import cited_in
@@ -16,18 +18,20 @@ from respona.settings import Progress, no_progress
 from respona.status import OK
 
 REPEAT_FREE = ["correlation_to_average", "ln_correlation_to_average"]  # without repeats these say nothing new
+FIRST_COLUMNS = ["recording", "neuron", "neuron_id", "ln_correlation", "responsive", "polarity", "latency", "cluster"]
 OWN_MEANINGS = {
     "responsive": "Whether the model clearly predicts it on held-out frames. Only then is its field measured.",
     "correlation": "Of the prediction with the responses in single test frames.",
     "correlation_low": "With correlation_high, its 95% interval.",
     "gain_over_ln": "The correlation, less that of the LN baseline.",
-    "ln_correlation": "The same for the neuron's linear-nonlinear (LN) baseline.",
+    "ln_correlation": "The correlation of the neuron's linear-nonlinear (LN) baseline.",
+    "ln_correlation_to_average": "Of that baseline with the mean of the repeats.",
     "x": "The centre of its field, in pixels from the left.",
     "y": "The same, from the top.",
     "diameter": "Of its field at half its height, in pixels.",
     "elongation": "The field's long axis over its short one.",
     "angle": "Of the long axis, in degrees anticlockwise from horizontal.",
-    "polarity": "Whether brightening (on), darkening (off) or both excite it.",
+    "polarity": "Whether brightening (on), darkening (off) or both excite it, or colours oppose each other.",
     "latency": "The seconds to the first main peak of its time course.",
     "biphasic": "How large the opposite lobe of its time course is. Zero is none.",
     "nonlinearity": "The share of the model's variance that the LN baseline lacks.",
@@ -40,12 +44,13 @@ def page(result: FitRecord, progress: Progress = no_progress) -> Page:
     hidden = ["recording"] * (len(result.recordings) == 1) + REPEAT_FREE * (result.scores["oracle"] is None)
     return Page(
         title="Responses to movies",
-        summary=[result.summary, *_kinds(table)],
+        summary=result.findings,
+        notes=[*_how_to_read(result), *[" ".join(result.notes)] * bool(result.notes)],
         lead=(found := sections(result))[:1],
         sections=found[1:],
         table_title="Neurons",
         order="the best predicted first" if table["correlation"].notna().any() else "",
-        table=as_shown(table, hidden),
+        table=as_shown(table[list(dict.fromkeys([*FIRST_COLUMNS, *table]))], hidden),
         meanings=MEANINGS | OWN_MEANINGS,
         details=_details(result, table, progress),
         no_detail="The page has no room to draw this neuron. In Python, respona.load(RUN).plot_neuron(neuron) does.",
@@ -57,12 +62,23 @@ def page(result: FitRecord, progress: Progress = no_progress) -> Page:
     )
 
 
-def _kinds(table: pd.DataFrame) -> Iterator[str]:
-    """What the responsive neurons are like."""
-    if len(known := table.dropna(subset="latency")):
-        polarities = ", ".join(f"{count:,} {polarity}" for polarity, count in known["polarity"].value_counts().items())
-        size = f", and the median field {known['diameter'].median():.3g} pixels wide" if known["diameter"].any() else ""
-        yield f"By polarity: {polarities}. The median latency is {known['latency'].median():.3g} s{size}."
+def _how_to_read(result: FitRecord) -> Iterator[str]:
+    yield (
+        "The LN baseline is one linear filter and a nonlinearity for each neuron, like a spike-triggered average. The "
+        "subunit model also rectifies small parts of the field before it sums them, so its gain is what one filter "
+        "misses."
+    )
+    if result.scores["correlation"] is None:
+        return
+    milliseconds, oracle = 1000 / result.recordings[0].network.view.frame_rate, result.scores["oracle"]
+    yield (
+        f"A score is the correlation of predicted and recorded responses in single frames of {milliseconds:.0f} ms, "
+        "which the fit never saw. Zero is chance, and noise keeps even a perfect model below 1. "
+    ) + (
+        "The test has no repeats, so that ceiling is unknown."
+        if oracle is None
+        else f"The other repeats predict a showing at {oracle:.3f} (the oracle), which a good model can beat."
+    )
 
 
 def _ranked(result: FitRecord) -> pd.DataFrame:
@@ -74,7 +90,11 @@ def sections(result: FitRecord) -> list[Section]:
         _ranked(result),
         ["correlation", *["correlation_to_average"] * (result.scores["oracle"] is not None)],
     )
-    caption = "Above the line, the model beats the neuron's linear-nonlinear baseline. Choose a dot to see its neuron."
+    caption = (
+        "Each dot is a neuron; choose one to see it. Above the line, the subunit model beats the neuron's LN baseline. "
+        "A time course weighs the frames before a response, and below zero darkness excites. Its key gives each "
+        "cluster's polarity, median latency and number of neurons."
+    )
     shown = [panels.against_baseline(table, score) for score in scores]
     if len(result.recordings) == 1 and result.recordings[0].fields[0].size > 1:
         shown.append(panels.mosaic(result.recordings[0], table, "Receptive fields, by cluster"))
@@ -91,7 +111,7 @@ def sections(result: FitRecord) -> list[Section]:
         "the share of the model's variance that the LN model lacks."
     )
     found.append(Section("Types", caption, [panels.cluster_courses(result), *panels.measures(table)]))
-    caption = "The filters that the core rectifies, each scaled to its own largest weight."
+    caption = "The filters that the core rectifies, each scaled to its own largest weight. Red is positive."
     found.append(Section("Subunits", caption, panels.subunits(result)))
     caption = "The final model is the network's best state on validation, mixed with each neuron's LN model."
     return [*found, Section("Training", caption, panels.training(result))]
@@ -105,36 +125,19 @@ def _details(result: FitRecord, table: pd.DataFrame, progress: Progress) -> Iter
         if row.status != OK:
             yield Section(title, f"It was not fitted: {row.status}.")
             continue
-        caption = "" if row.responsive else "It does not clearly answer the movie, so its field may be noise. "
-        if not np.isnan(row.correlation):
-            caption += f"Its test correlation is {row.correlation:.3f}, and its LN model's {row.ln_correlation:.3f}."
-        yield Section(title, caption, panels.neuron(result.recording(row.recording), row.neuron))
+        yield Section(title, _in_words(row), panels.neuron(result.recording(row.recording), row.neuron))
 
 
-def methods(result: FitRecord) -> str:
-    settings, first = result.settings, result.recordings[0]
-    view, shape, members = first.network.view, first.network.architecture, len(first.network.members)
-    losses = sorted({"Poisson" if own.network.architecture.rectified else "Gaussian" for own in result.recordings})
-    repeated = result.scores["oracle"] is not None
-    sentences = {
-        f"Responses were predicted from a movie of {view.frame_shape[1]} x {view.frame_shape[2]} pixels at "
-        f"{view.frame_rate:.4g} Hz, with Respona {version('respona')}.": True,
-        f"Squares of {view.shrink} pixels a side were averaged first.": view.shrink > 1,
-        "Each neuron's linear-nonlinear (LN) model had a filter of up to two space-time separable components, under "
-        "smooth and local priors that maximised the evidence, and a smooth nonlinearity.": True,
-        f"All neurons also shared a core of {shape.core.describe([shape.core])}.": True,
-        f"The core, from {settings.core}, was {'fine-tuned' if settings.fine_tune else 'frozen'}.": settings.core,
-        "Each neuron pooled the subunits under its own mask, and had its own weights on the core's units.": True,
-        "Behaviour added to each neuron's drive.": shape.behavior,
-        "Pupil position shifted all masks.": shape.shifter,
-        f"A {' or '.join(losses)} loss was minimised over {result.frames('train'):,} frames for {len(result.history)} "
-        "epochs, by Adam on a one-cycle schedule, with the readouts' priors learned from the population.": True,
-        f"The network was the mean of {members}.": members > 1,
-        f"Its best state on {result.frames('validation'):,} validation frames was kept, and mixed with each neuron's "
-        "LN model in the share that predicted those best.": True,
-        f"Scores are from {result.frames('test'):,} test frames, at least {first.gap / view.frame_rate:.2g} s from any "
-        "training frame of the same clip, with 95% intervals from a jackknife over blocks of time and a bootstrap over "
-        "neurons.": result.frames("test"),
-        "r2_ER and SNR are the unbiased estimators (Pospisil and Bair, 2021).": repeated,
-    }
-    return " ".join(sentence for sentence, holds in sentences.items() if holds)
+def _in_words(neuron: Any) -> str:
+    """Of a row of the table."""
+    if neuron.responsive:
+        sentences = [f"It is {POLARITIES[neuron.polarity]}, with a latency of {1000 * neuron.latency:.0f} ms."]
+    else:
+        sentences = ["It does not clearly answer the movie, so its field may be noise."]
+    if not np.isnan(neuron.correlation):
+        sentences.append(
+            f"Its test correlation is {neuron.correlation:.3f}, and its LN baseline's {neuron.ln_correlation:.3f}."
+        )
+    if not np.isnan(neuron.diameter):
+        sentences.append("The field is positive at its centre for any cell, and the time course carries the sign.")
+    return " ".join(sentences)

@@ -13,7 +13,7 @@ from respona.images.results.fit import HISTORY, TrainingLog
 from respona.io.storage import Stored, prefixed, under
 from respona.movies.data.movie import Movie, Stimulus
 from respona.movies.models.network import MovieNetwork
-from respona.movies.results import measures
+from respona.movies.results import findings, measures
 from respona.movies.results.networks import load_networks, store_networks
 from respona.movies.results.recording import RecordingRecord
 from respona.movies.results.scores import population_intervals, population_scores
@@ -96,18 +96,25 @@ class FitRecord:
         return population_intervals([recording.test for recording in self.recordings])
 
     @cached_property
+    def _courses(self) -> np.ndarray:
+        """(neurons, channels, lags) of all recordings."""
+        courses = [recording.time_courses for recording in self.recordings]
+        channels, lags = np.max([own.shape[1:] for own in courses], axis=0)
+        return np.concatenate(
+            [np.pad(own, ((0, 0), (0, channels - own.shape[1]), (0, lags - own.shape[2]))) for own in courses]
+        )
+
+    @cached_property
     def main_courses(self) -> np.ndarray:
-        """(neurons, lags) of all recordings: each neuron's time course in its strongest channel."""
-        courses = [measures.main_courses(recording.time_courses) for recording in self.recordings]
-        lags = max(own.shape[1] for own in courses)
-        return np.concatenate([np.pad(own, ((0, 0), (0, lags - own.shape[1]))) for own in courses])
+        """(neurons, lags) of all recordings: each neuron's time course in its main channel."""
+        return measures.main_courses(self._courses)
 
     @cached_property
     def neurons(self) -> pd.DataFrame:
         table = pd.concat([recording.neurons for recording in self.recordings], ignore_index=True)
         typed = table[table["responsive"]]
         labels = measures.clusters(
-            self.main_courses[typed.index], *(typed[name].to_numpy() for name in ("diameter", "polarity"))
+            self._courses[typed.index], *(typed[name].to_numpy() for name in ("diameter", "polarity"))
         )
         table.insert(4, "cluster", pd.Series(labels, typed.index, "Int64"))
         return table
@@ -132,31 +139,20 @@ class FitRecord:
         return sum(recording.frames[tier] for recording in self.recordings)
 
     @property
+    def findings(self) -> list[str]:
+        """The answer, in two paragraphs."""
+        scored = findings.of_scores(self.neurons, self.scores, self.intervals, self.frames("test"))
+        return [findings.of_neurons(self.neurons), scored]
+
+    @property
     def summary(self) -> str:
         statuses, members = self.neurons["status"], len(self.recordings[0].network.members)
         of_recordings = f" of {len(self.recordings)} recordings" * (len(self.recordings) > 1)
-        sentences = [
+        fitted = (
             f"Fitted {(statuses == OK).sum():,} of {len(statuses):,} neurons{of_recordings} to {self.frames('train'):,}"
             f" frames in {len(self.history)} epochs{f', as an ensemble of {members}' * (members > 1)}."
-        ]
-        if self.scores["correlation"] is None:
-            sentences.append("There are no test responses to score.")
-        else:
-            sentences.append(
-                f"On {self.frames('test'):,} test frames the mean correlation is {self._with_interval('correlation')}, "
-                f"and the LN baseline's {self._with_interval('ln_correlation')}."
-            )
-        if self.scores["oracle"] is not None:
-            sentences.append(
-                f"With the mean of the repeats it is {self._with_interval('correlation_to_average')}, and the "
-                f"baseline's {self._with_interval('ln_correlation_to_average')}."
-            )
-        sentences.append(f"The movie clearly drives {self.neurons['responsive'].sum():,} of the neurons.")
-        return " ".join([*sentences, *self.notes])
-
-    def _with_interval(self, name: str) -> str:
-        low_high = self.intervals[name]
-        return f"{self.scores[name]:.3f}" + ("" if low_high is None else " (95%: {:.3f} to {:.3f})".format(*low_high))
+        )
+        return " ".join([fitted, *self.findings, *self.notes])
 
     def predict(
         self, stimulus: Any, *, recording: str | None = None, baseline: bool = False, **shown: Any

@@ -8,6 +8,7 @@ from respona.spikes.stats.clusters import cluster, similarity
 HALF_MAXIMUM = 2 * np.sqrt(2 * np.log(2))  # a Gaussian's full width there, in standard deviations
 FIRST_LOBE = 0.5  # the polarity is that of the first lobe to reach this share of the largest
 BOTH_WAYS = 0.5  # a cell is on-off if the opposite of its filter raises the rate by this share of what the filter does
+OPPONENT = 0.3  # the least share of the strongest channel's time course that an opposed channel has
 SIZE_TOLERANCE = 1.0  # in log diameter: the standard deviation with which likeness falls
 MOST_CLUSTERED = 2000  # the others join the cluster of the neuron that they are most like
 NEURONS_AT_ONCE, ROUNDS = 64, 30
@@ -48,8 +49,19 @@ def _gaussians(fields: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def main_courses(courses: np.ndarray) -> np.ndarray:
-    """(neurons, lags) from (neurons, channels, lags): that of each neuron's strongest channel."""
-    return courses[np.arange(len(courses)), np.square(courses).sum(2).argmax(1)]
+    """(neurons, lags) from (neurons, channels, lags): that of each neuron's strongest channel.
+
+    An opponent cell has its first strong channel's, or noise would choose the sign.
+    """
+    norms = np.linalg.norm(courses, axis=2)
+    first_strong = (norms >= OPPONENT * norms.max(1, keepdims=True)).argmax(1)
+    return courses[np.arange(len(courses)), np.where(are_opponent(courses), first_strong, norms.argmax(1))]
+
+
+def are_opponent(courses: np.ndarray) -> np.ndarray:
+    """(neurons,) whether one channel drives each against its strongest one."""
+    products = courses @ courses.transpose(0, 2, 1)
+    return products.min((1, 2)) < -OPPONENT * products.max((1, 2))
 
 
 def timing(courses: np.ndarray, frame_rate: float) -> pd.DataFrame:
@@ -64,7 +76,9 @@ def timing(courses: np.ndarray, frame_rate: float) -> pd.DataFrame:
         rows.append(
             ("on" if sign > 0 else "off", (peak + between) / frame_rate, -upright[peak:].min() / (height + 1e-30))
         )
-    return pd.DataFrame(rows, columns=["polarity", "latency", "biphasic"])
+    table = pd.DataFrame(rows, columns=["polarity", "latency", "biphasic"])
+    table.loc[are_opponent(courses), "polarity"] = "opponent"
+    return table
 
 
 def rises_both_ways(tables: np.ndarray) -> np.ndarray:
@@ -75,7 +89,7 @@ def rises_both_ways(tables: np.ndarray) -> np.ndarray:
 
 
 def clusters(courses: np.ndarray, diameters: np.ndarray, polarities: np.ndarray) -> np.ndarray:
-    """Of neurons of one polarity, by time course and size. They count from 1, the largest first."""
+    """Of neurons of one polarity, by (neurons, ...) time courses and size. They count from 1, the largest first."""
     sizes, labels = np.log(np.nan_to_num(diameters, nan=1)), np.zeros(len(courses), int)
 
     def likeness(neurons: np.ndarray) -> np.ndarray:

@@ -9,15 +9,16 @@ import torch
 import torch.nn.functional as F
 
 from respona.compute.devices import choose_precision
+from respona.compute.memory import release_freed_memory
 from respona.compute.torch_state import own_random_numbers, torch_threads, usual_modes
-from respona.errors import UserError, about
+from respona.errors import UserError, about, counted
 from respona.images.fused.bridge import fast_operators
 from respona.images.metrics.sums import correlation, mean_of_defined
 from respona.images.results.fit import TrainingLog
 from respona.images.training.loop import Checkpoint, train
 from respona.images.training.member import Member, Route
 from respona.images.training.noise import seed_with
-from respona.movies.data.movie import Movie
+from respona.movies.data.movie import Movie, Stimulus
 from respona.movies.models.core import SubunitCore
 from respona.movies.models.network import MovieNetwork, View
 from respona.movies.models.readout import PoolingReadout
@@ -65,6 +66,7 @@ def fit_movies(
         seed_with(settings.seed, index, 0)
         recipes.append(MovieRecipe(settings, feeds, fields))
     history, _ = train([Member(recipe, route) for recipe in recipes], settings.seed, progress, checkpoint)
+    release_freed_memory()
     records = [_record(recipes, index, own, source) for index, own in enumerate(fields)]
     validated = mean_of_defined(np.concatenate([record.validation_correlations for record in records]))
     return FitRecord(
@@ -120,8 +122,11 @@ def _record(recipes: Sequence[MovieRecipe], index: int, fields: Fields, source: 
     responses = data.responses.values[validation]
     network.shares[:] = torch.from_numpy(shares := network_shares(ensemble, linear, responses, data.rectified))
     blended = linear + shares.astype(np.float32) * (ensemble - linear)
-    validated, likeness = correlation(blended, responses), np.nan_to_num(correlation(blended, linear))
-    del ensemble, linear
+    validated, of_movie = correlation(blended, responses), blended
+    if data.states.shape[1]:  # what behaviour adds is no nonlinearity
+        (of_movie,) = network.predict(Stimulus(movie.frames, movie.timeline, None, None), validation, ["model"])
+    likeness = np.nan_to_num(correlation(of_movie, linear))
+    del ensemble, linear, of_movie
 
     predictions, baseline = network.predict(movie, split.test, ["model", "baseline"])
     tested = split.test[:MOST_VALIDATION]
@@ -175,9 +180,9 @@ def _notes(recipe: MovieRecipe, settings: MovieSettings) -> Iterator[str]:
         yield f"Squares of {factor} pixels a side are averaged."
     timelines = [data.movie.timeline for data in recordings]
     if gaps := sum(int(timeline.clip_of_frame[-1]) for timeline in timelines):
-        yield f"No lag reaches across the {gaps:,} gaps between clips."
+        yield f"No lag reaches across the {counted(gaps, 'gap')} between clips."
     if late := sum(int((timeline.periods > 1).sum()) for timeline in timelines):
-        yield f"{late:,} frames stayed on the screen in place of dropped ones."
+        yield f"{counted(late, 'frame')} stayed on the screen in place of dropped ones."
     if settings.loss == "auto" and not all(data.rectified for data in recordings):
         yield "Responses go negative, so the loss is Gaussian."
     if any(data.states.shape[1] for data in recordings):
