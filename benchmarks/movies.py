@@ -100,6 +100,7 @@ def drift(scratch, seed):
     low, high = np.array([model.intervals_["correlation"] for model in models]).T
     correlations = [model.scores_["correlation"] for model in models]
     yield Figure(f"mean test correlation of {DRIFTING_SEEDS} recordings", np.mean(correlations), -0.02, 0.02)
+    yield Figure("its standard error", np.std(correlations, ddof=1) / DRIFTING_SEEDS**0.5)
     yield Figure("share of their intervals that hold zero", np.mean((low < 0) & (high > 0)), at_least=0.85)
     responsive = np.mean([model.neurons_["responsive"].mean() for model in models])
     yield Figure("share of the cells that are called responsive", responsive, at_most=0.02)
