@@ -1,6 +1,7 @@
 """Panels as a Matplotlib figure for a journal: one or two columns wide, with small type that stays editable."""
 
 import io
+import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,6 +20,7 @@ from respona.page.panels import GREY, Mark, Panel, Picture
 
 ONE_COLUMN, TWO_COLUMNS, PANEL_HEIGHT = 89 / 25.4, 183 / 25.4, 1.9  # inches
 CHARACTERS_PER_INCH = 20  # of the notes
+LINE, KEY_HANDLE = 8, 4  # a line of a note or key, in points; and a sample in a key, in characters
 SHRINK = 0.7  # of lines and markers, whose sizes are those of a screen
 STYLE: Any = {
     "font.size": 7, "axes.titlesize": 7, "figure.titlesize": 8, "xtick.labelsize": 6, "ytick.labelsize": 6,
@@ -74,9 +76,10 @@ def of_panels(panels: Sequence[Panel], counts: Sequence[int], columns: int) -> J
         cells = grid[place].subgridspec(1, len(row) + len(spare), width_ratios=[own.width for own in row] + spare)
         for column, panel in enumerate(row):
             axes, letter = figure.add_subplot(cells[column]), next(letters) if len(panels) > 1 else ""
-            room = max(int(CHARACTERS_PER_INCH * (inches * panel.width / max(widths) - 0.2)), 10)
-            _draw_title(axes, panel, letter, room)
+            margin = 0.2 if counts else 0.45
+            room = max(int(CHARACTERS_PER_INCH * (inches * panel.width / max(widths) - margin)), 10)
             _draw_panel(axes, replace(panel, x_label=textwrap.fill(panel.x_label, room)), is_strip=bool(counts))
+            _draw_heading(axes, panel, letter, room, has_key=panel.own_key and not counts)
     shared = {
         label: handle
         for axes in figure.axes
@@ -89,9 +92,10 @@ def of_panels(panels: Sequence[Panel], counts: Sequence[int], columns: int) -> J
 
 
 def _inches_high(panel: Panel, is_strip: bool) -> float:
-    """With room for its note, for turned labels, and for a colour bar below."""
+    """With room for its note and key, for turned labels, and for a colour bar below."""
     labels = 0.04 * max(len(text) for _, text in panel.x_ticks or ()) if _has_turned_labels(panel) else 0
-    return PANEL_HEIGHT * panel.height + 0.25 * bool(panel.note) + labels + 0.6 * is_strip
+    key = 0.05 * sum(bool(mark.name) for mark in panel.marks) * (panel.own_key and not is_strip)
+    return PANEL_HEIGHT * panel.height + 0.25 * bool(panel.note) + key + labels + 0.6 * is_strip
 
 
 def _has_turned_labels(panel: Panel) -> bool:
@@ -122,16 +126,26 @@ def of_pictures(pictures: Sequence[Picture]) -> JournalFigure:
     return figure
 
 
-def _draw_title(axes: Axes, panel: Panel, letter: str, room: int) -> None:
-    """In lines of so many characters. The note stands between the title and the axes."""
-    note, is_narrow = textwrap.wrap(panel.note, room), room < 22
-    title = textwrap.fill(panel.title, room + 2 * is_narrow)
-    title = (letter + ("\n" if is_narrow else "  ") + title).strip()
-    look: Any = {"fontweight": "bold", "fontsize": 5.5 if is_narrow else 7, "pad": 4 + 7.2 * len(note)}
-    axes.set_title(title, loc="left", parse_math=False, **look)
-    if note:
-        place: Any = {"xycoords": "axes fraction", "xytext": (0, 3), "textcoords": "offset points", "va": "bottom"}
+def _draw_heading(axes: Axes, panel: Panel, letter: str, room: int, has_key: bool) -> None:
+    """The title, the note and the key, in lines of so many characters. They stand above the axes, clear of the data."""
+    points = 3.0
+    if has_key and (labels := axes.get_legend_handles_labels()[1]):
+        columns = int(np.clip(room // (max(map(len, labels)) + KEY_HANDLE), 1, len(labels)))
+        spacing: Any = {"handlelength": 1.2, "handletextpad": 0.4, "columnspacing": 0.8, "labelspacing": 0.2}
+        key = axes.legend(
+            loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, borderpad=0, borderaxespad=0.3, **spacing
+        )
+        key.set_in_layout(False)
+        _as_typed(key)
+        points += LINE * np.ceil(len(labels) / columns)
+    unbroken = re.sub(r"(?<=\bp) (?=[<=])|(?<=\bp [<=]) |(?<=\d) (?=(s|Hz)\b)", "\N{NO-BREAK SPACE}", panel.note)
+    if note := textwrap.wrap(unbroken, room, break_on_hyphens=False):
+        place: Any = {"xycoords": "axes fraction", "xytext": (0, points), "textcoords": "offset points", "va": "bottom"}
         axes.annotate("\n".join(note), (0, 1), fontsize=6, parse_math=False, in_layout=False, **place)
+    is_narrow = room < 22
+    title = (letter + ("\n" if is_narrow else "  ") + textwrap.fill(panel.title, room + 2 * is_narrow)).strip()
+    look: Any = {"fontweight": "bold", "fontsize": 5.5 if is_narrow else 7, "pad": points + 2 + LINE * len(note)}
+    axes.set_title(title, loc="left", parse_math=False, **look)
 
 
 def _draw_panel(axes: Axes, panel: Panel, is_strip: bool) -> None:
@@ -157,8 +171,6 @@ def _draw_panel(axes: Axes, panel: Panel, is_strip: bool) -> None:
     axes.set(**{name: own for name, own in (("xlim", panel.x_range), ("ylim", panel.y_range)) if own})
     if _has_turned_labels(panel):
         axes.tick_params("x", labelrotation=90)
-    if panel.own_key and not is_strip and (named := axes.get_legend_handles_labels()[0]):
-        _as_typed(axes.legend(ncols=1 + (len(named) > 4), handlelength=1.2, columnspacing=0.8, labelspacing=0.2))
 
 
 def _as_typed(key: Any) -> None:
