@@ -64,6 +64,7 @@ def test_the_headline_gives_the_typical_unit_and_what_each_term_drives(page, odo
     answer, gains = " ".join(page.texts(".answer p")), odors[1].units["bits_per_spike"]
     assert f"the median unit gains {gains.median():z.3f}" in answer and gains.mean() > gains.median() + 0.002
     assert "odor 2 in 2 units (up); odor 11 in 1 unit (down)" in answer
+    assert "3 of them respond (units 1, 5, 12)" in answer
     assert "In 1 responsive unit no single term passes" in answer
 
 
@@ -236,6 +237,7 @@ def test_a_neuron_is_marked_on_the_image_and_its_scores_are_explained(page, imag
         [place["data"][0][axis][0] for axis in "xy"], neuron[["x", "y"]].astype(float), atol=1e-3
     )
     assert page.box("#detail .panel image")["width"] > 100 and f"x = {neuron['x']:z.2f}" in place["note"]
+    assert f"correlation of {image_run[1].neurons['correlation'].median():.2f}" in page.texts(".answer p")[0]
     assert {"x", "y", "feve", "r2_er"} <= set(page.texts("#meanings b"))
     assert f"the model explains {neuron['feve']:.0%} (feve)" in page.texts("#detail .caption")[0]
     assert all(topic in page.texts("#methods")[0] for topic in ("cortex map", "bootstrap", "left out", "Lurz KK"))

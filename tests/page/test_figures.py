@@ -90,6 +90,16 @@ def test_each_plot_method_draws_or_says_why_not(task, odors):
             call()
 
 
+def test_a_slight_dip_before_a_large_rise_counts_as_a_rise():
+    rng, lags = np.random.default_rng(0), np.arange(1000) / 1000
+    events = 2 + 3.0 * np.arange(300) + rng.random(300)
+    change = np.select([lags < 0.2, lags < 0.4], [-1.5, 2.0])
+    result = SpikeModel(amplitudes="fixed").fit([helpers.draw(rng, 905, 10, [(events, change)])], events).result_
+    said = re.match(r"Falls from .* by (\S+) Hz, then rises from (\S+) s by (\S+) Hz", result.plot().panels[0].note)
+    assert "in 1 unit (up)" in result.summary
+    assert [*map(float, said.groups())] == pytest.approx([10 - 10 * np.exp(-1.5), 0.2, 10 * np.exp(2) - 10], rel=0.15)
+
+
 def test_bins_and_cells_are_listed_by_their_middles():
     marks = [
         Mark("steps", [0, 1, 3], [5, 6]),

@@ -11,7 +11,7 @@ function coloursOf({ scale, colour = BLUE, name, values, limit = 1 }, isStrip) {
   const stops = { signed: BLUE_TO_RED, ink: ["white", colour], flat: [colour, colour] }[scale];
   const colorscale = stops?.map((stop, at) => [at / (stops.length - 1), stop]) ?? "Viridis";
   const below = { orientation: "h", yref: "container", y: 0, yanchor: "bottom", ypad: 2, xpad: 4, tickangle: 0 };
-  if (scale === "signed") Object.assign(below, { tickvals: [-0.999 * limit, 0, 0.999 * limit], ticktext: [`−${limit}`, "0", `${limit}`] }); // Plotly may drop a tick at the very end
+  if (scale === "signed") Object.assign(below, { tickvals: [-limit, 0, limit], ticklabeloverflow: "allow", xpad: 16 });
   const title = { text: inert(name), side: isStrip ? "bottom" : "right", font: { size: 10 } };
   const colorbar = { title, thickness: 8, outlinewidth: 0, tickfont: { size: 10 }, xpad: 2, ...(isStrip && below) };
   const range = scale === "signed" && { zmin: -limit, zmax: limit, cmin: -limit, cmax: limit };
@@ -73,7 +73,7 @@ function rulesOf({ kind, x, y, colour = BLUE, size = 0.7 }) {
 
 function axisOf(label, range, ticks) {
   const axis = { title: { text: inert(label), standoff: 4, font: { size: 11 } }, automargin: true, zeroline: false, showgrid: false };
-  const marks = ticks && { tickvals: ticks.map(([at]) => at), ticktext: ticks.map(([, text]) => inert(text)) };
+  const marks = ticks && { tickvals: ticks.map(([at]) => at), ticktext: ticks.map(([, text]) => inert(text)), ticklabeloverflow: "allow" };
   const look = { showline: true, ticks: "outside", ticklen: 3, tickfont: { size: ticks?.length > 24 ? 9 : 10 }, constrain: "domain" };
   return { ...axis, ...look, ...(range && { range: [...range] }), ...marks };
 }
@@ -89,6 +89,7 @@ function figureOf(panel, isStrip, nameOf) {
     yaxis: { ...axisOf(panel.y_label, panel.y_range, panel.y_ticks), ...(panel.equal && { scaleanchor: "x", scaleratio: Number(panel.equal) }) },
     shapes: marks.flatMap(rulesOf),
   };
+  if (panel.x_ticks) layout.xaxis.autotickangles = [0, -30, -60, -90]; // turned labels end at their ticks
   if (panel.backdrop) {
     const [[left, right], [bottom, top]] = [panel.x_range, panel.y_range];
     const place = { xref: "x", yref: "y", x: left, y: top, sizex: right - left, sizey: Math.abs(top - bottom) };

@@ -12,6 +12,8 @@ REFERENCES = {
     "Harris, 2020": "Harris KD (2020). Nonsense correlations in neuroscience. bioRxiv, doi:10.1101/2020.11.29.402719.",
     "He and others, 2016": "He K, Zhang X, Ren S, Sun J (2016). Deep residual learning for image recognition. IEEE "
     "Conference on Computer Vision and Pattern Recognition, 770-778.",
+    "Klindt and others, 2017": "Klindt DA, Ecker AS, Euler T, Bethge M (2017). Neural system identification for large "
+    "populations separating what and where. Advances in Neural Information Processing Systems 30.",
     "Liang and Zeger, 1986": "Liang KY, Zeger SL (1986). Longitudinal data analysis using generalized linear models. "
     "Biometrika 73:13-22.",
     "Lurz and others, 2021": "Lurz KK, Bashiri M, Willeke K, Jagadish AK, Wang E, Walker EY, and others (2021). "

@@ -90,8 +90,8 @@ function showPanel(parent, panel, view) {
   figure.style.cssText = `--width: ${width}; --height: ${height}`;
   const caption = add(figure, "figcaption");
   add(caption, "b", { textContent: panel.title });
-  const note = add(caption, "span", { className: "note" }); // a p value stays on one line
-  (panel.note ?? "").split(/(\bp [<=] [\d.e-]+)/).forEach((textContent, at) => add(note, "span", { textContent, className: at % 2 ? "p" : "" }));
+  const note = add(caption, "span", { className: "note" }); // a p value, or a latency, stays on one line
+  (panel.note ?? "").split(/(\bp [<=] [\d.e-]+|Median latency \S+ s)/).forEach((textContent, at) => add(note, "span", { textContent, className: at % 2 ? "unbroken" : "" }));
   for (const { name, colour } of view.isStrip ? panel.marks.filter((mark) => mark.scale === "flat" && mark.name) : []) {
     const entry = add(caption, "span", { className: "key", textContent: name });
     entry.style.setProperty("--colour", colour ?? BLUE);

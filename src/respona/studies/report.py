@@ -130,7 +130,8 @@ def report(study: Study, result: StudyResult, drawn: list[Section]) -> str:
     return Page(
         title=study.title,
         summary=[progress, *result.errors[:10]],
-        sections=drawn,
+        lead=drawn,
+        sections=[],
         table_title="Conditions",
         table=result.summary,
     ).render()

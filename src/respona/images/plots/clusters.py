@@ -56,7 +56,8 @@ def page(result: ClusterRecord) -> str:
     return Page(
         title="Functional types",
         summary=[result.summary],
-        sections=sections(result),
+        lead=sections(result),
+        sections=[],
         table_title="Clusters",
         table=result.table,
         methods=methods,

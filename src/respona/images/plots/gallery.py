@@ -34,7 +34,8 @@ def gallery(result: MeiRecord) -> str:
     return Page(
         title="Most exciting inputs",
         summary=[result.summary],
-        sections=[Section("Gallery", caption, pictures=pictures)],
+        lead=[Section("Gallery", caption, pictures=pictures)],
+        sections=[],
         table_title="Neurons",
         table=result.table,
         details=(neuron_section(result, row) for row in range(len(result.table) * detailed)),

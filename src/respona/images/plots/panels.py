@@ -80,8 +80,8 @@ def against_linear(neurons: pd.DataFrame) -> Panel:
     ends = np.array([min(0, neurons["linear_correlation"].min()), neurons["correlation"].max()])
     marks = [Mark("line", ends, ends, GREY, 1), dots(neurons, "linear_correlation", "correlation")]
     better = (neurons["correlation"] > neurons["linear_correlation"]).sum()
-    note = f"The model is better in {better:,} of {len(neurons):,} neurons."
-    return Panel("Against a linear model", "Its test correlation", "The model's test correlation", marks, note=note)
+    note = f"The network is better in {better:,} of {len(neurons):,} neurons."
+    return Panel("Against a linear model", "Linear model's correlation", "Network's correlation", marks, note=note)
 
 
 def signal_to_noise(neurons: pd.DataFrame) -> Panel:

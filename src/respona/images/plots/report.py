@@ -7,7 +7,7 @@ import pandas as pd
 
 from respona.images.metrics.population import FEVE_ABOVE
 from respona.images.plots import panels
-from respona.images.plots.table import MEANINGS, as_shown, scores_in_words
+from respona.images.plots.table import MEANINGS, answer, as_shown, scores_in_words
 from respona.images.results.fit import FitRecord
 from respona.page.html import Page
 from respona.page.panels import Picture
@@ -34,7 +34,7 @@ def page(result: FitRecord, progress: Progress = no_progress, meis: Meis | None 
     ran_on = {"device": result.training.device, "precision": result.training.precision}
     return Page(
         title="Responses to images",
-        summary=[result.summary],
+        summary=[*filter(None, [answer(table)]), result.summary],
         lead=found[:1],
         sections=found[1:],
         table_title="Neurons",
@@ -74,6 +74,8 @@ def _sections(result: FitRecord, table: pd.DataFrame) -> list[Section]:
     for scan in result.scans:
         neurons = table[table["scan"] == scan.name].sort_values("neuron")
         title, mapped = f" of {scan.name}" * (len(result.scans) > 1), bool(len(scan.cortex))
+        if curves and len(result.scans) == 1 and not mapped:
+            continue  # the scores show it
         caption = "Where each neuron reads the image." + " A cortex map makes these vary smoothly." * mapped
         found.append(
             Section(f"Positions{title}", caption, [panels.positions(scan, neurons), *panels.retinotopy(scan, neurons)])
@@ -112,14 +114,16 @@ def methods(result: FitRecord) -> str:
     train, validation, test = (
         sum(scan.trials[tier] for scan in result.scans) for tier in ("train", "validation", "test")
     )
-    place = "at one learned position" if shape.readout == "gaussian" else "under a learned spatial mask"
+    place = "under a learned spatial mask (Klindt and others, 2017)"
+    if shape.readout == "gaussian":
+        place = "at one learned position (Lurz and others, 2021)"
     sentences = {
         f"Responses were predicted from images of {shape.image_shape[1]} x {shape.image_shape[2]} pixels by {core}, "
         f"with Respona {version('respona')}.": True,
         f"Squares of {shape.shrink} pixels a side were averaged first.": shape.shrink > 1,
         f"The core, from {settings.core}, was {'fine-tuned' if settings.fine_tune else 'frozen'}.": settings.core,
         f"All {len(result.scans)} scans shared the core.": len(result.scans) > 1,
-        f"Each neuron weighed its channels {place} (Lurz and others, 2021).": True,
+        f"Each neuron weighed its channels {place}.": True,
         "Positions followed a learned map from each neuron's place in the cortex (a cortex map).": (
             shape.readout == "gaussian"
             and settings.cortex_map != "off"
@@ -139,7 +143,7 @@ def methods(result: FitRecord) -> str:
         "The linear baseline is ridge regression on the pixels, on the same split.": result.linear_correlation
         is not None,
         "The oracle predicts each trial from the image's other trials, and the fraction of the oracle is the slope of "
-        "the neurons' correlations on their oracles. The mean FEVE is over neurons whose explainable variance is above "
+        "the neurons' correlations on their oracles. FEVE is given for neurons whose explainable variance is above "
         f"{FEVE_ABOVE} (Willeke and others, 2022).": result.scores["fraction_oracle"] is not None,
         "r2_ER and SNR are the unbiased estimators (Pospisil and Bair, 2021).": result.scores["snr"] is not None,
     }

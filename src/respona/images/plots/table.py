@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from respona.errors import counted
+from respona.images.metrics.population import FEVE_ABOVE
 from respona.status import OK
 
 MEANINGS = {
@@ -29,6 +31,23 @@ def as_shown(neurons: pd.DataFrame, hidden: list[str]) -> pd.DataFrame:
     hidden += ["status"] * bool((neurons["status"] == OK).all())
     names = list(neurons.columns[: neurons.columns.get_loc("neuron_id") + 1])
     return neurons[[name for name in dict.fromkeys([*names, "correlation", *neurons]) if name not in hidden]]
+
+
+def answer(neurons: pd.DataFrame) -> str:
+    """How well the typical neuron is predicted, for a reader who knows none of the scores."""
+    if (scored := neurons.dropna(subset="correlation")).empty:
+        return ""
+    correlations, linear = scored["correlation"], scored["linear_correlation"]
+    sentences = [
+        f"For images that it never saw, the network predicts the median neuron's single trials with a correlation of "
+        f"{correlations.median():z.2f}, and the best neuron's with {correlations.max():z.2f}."
+    ]
+    if len(feve := scored["feve"][scored["explainable_variance"] > FEVE_ABOVE].dropna()):
+        reliable = counted(len(feve), "reliable neuron")
+        sentences.append(f"In {reliable}, it explains a median {feve.median():z.0%} of the variance that is not noise.")
+    if linear.notna().any():
+        sentences.append(f"It beats a linear model in {(correlations > linear).sum():,} of {len(scored):,} neurons.")
+    return " ".join(sentences)
 
 
 def scores_in_words(neuron: Any) -> str:

@@ -117,7 +117,8 @@ def page(result: TuningRecord) -> str:
     return Page(
         title="Tuning",
         summary=[result.summary],
-        sections=sections(result),
+        lead=(found := sections(result))[:1],
+        sections=found[1:],
         table_title="Neurons",
         table=table.drop(columns=["row", *table.filter(regex="_sd$")]),
         details=_details(result, table),

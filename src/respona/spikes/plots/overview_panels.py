@@ -164,11 +164,16 @@ class Overview:
             values, across = coarsened(own.values[rows.units], MOST_COLUMNS, axis=1), (term.edges[0], term.edges[-1])
             shades = self.shades(rows, across, values, name=change_label(term, likelihood), limit=limit)
             panel = self._with_passes(name, lag_label(term), shades, passes, own.known, rows)
-            confounded = any(
-                not each.unit.responses[name].distinct for each in self.verdicts if name in each.unit.responses
-            )
-            yield int(passes.sum()), replace(panel, note=panel.note + " Confounded." * confounded)
+            yield int(passes.sum()), replace(panel, note=panel.note + self._remarks(name))
         yield from self._tuning_maps(rows)
+
+    def _remarks(self, kernel: str) -> str:
+        """Its typical latency where it passes, and whether it can be told from the others."""
+        having = [own for own in self.verdicts if kernel in own.unit.responses]
+        latencies = np.array([own.unit.responses[kernel].features.latency for own in having if own.passes(kernel)])
+        latencies = latencies[np.isfinite(latencies)]
+        said = f" Median latency {np.median(latencies):.2g} s." if self.counts and len(latencies) else ""
+        return said + ("" if all(own.unit.responses[kernel].distinct for own in having) else " Confounded.")
 
     def _lone_kernel(self, rows: Rows) -> list[Panel]:
         """The same as lines, if the run has only one kernel."""

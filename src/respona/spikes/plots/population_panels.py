@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from respona.page.panels import BLACK, Mark, Panel, colours_of
+from respona.page.panels import BLACK, GREY, Mark, Panel, colours_of
 from respona.page.sections import Section
 from respona.spikes.model.likelihoods import likelihood_of
 from respona.spikes.plots.event_panels import LAG, ZERO
@@ -88,6 +88,7 @@ def _mean(population: PopulationRecord, grouping: Grouping, name: str, rows: pd.
     tests = tests[tests["term"] == name]
     if grouping.by == ALL and np.isfinite(p := rows["p_value"].iloc[0]):
         note = f"Differs from zero ({p_text(p)})." if rows["differs"].iloc[0] else failed(p)
+        marks = marks if rows["differs"].iloc[0] else [replace(mark, colour=GREY) for mark in marks]
     elif len(tests):
         best = tests.loc[tests["p_value"].idxmin()]
         differ = f"{best['first']} and {best['second']} differ ({p_text(best['p_value'])})."

@@ -98,7 +98,9 @@ def goodness(activity: UnitActivity) -> Panel:
         Mark("line", QUANTILES, found.curve - QUANTILES, BLACK, name="this unit"),
     ]
     verdict = (
-        "within chance" if found.distance <= reach else "beyond chance. Bursts do that, and the tests allow for them"
+        "within chance"
+        if found.distance <= reach
+        else "beyond chance. Bursts can do that, and the tests allow for them"
     )
     return Panel(
         "Goodness of fit", "Quantile of rescaled intervals", "Observed less model", marks, (0, 1),

@@ -31,7 +31,7 @@ OVERVIEW = (
     "see its unit."
 )
 MEANINGS = {
-    "encodes": "The terms that pass their test, the most important first. ↑ starts as more firing, and ↓ as less.",
+    "encodes": "The terms that pass their test, the most important first. ↑ is mainly more firing, and ↓ less.",
     "bits_per_spike": "How much better the model predicts held-out spikes than the baseline alone. Zero is no better.",
     "variance_explained": "The share of the held-out trace that the terms explain, beyond the baseline.",
     "p_value": "Against no term having any effect.",

@@ -68,12 +68,17 @@ class Verdicts:
             own = term.covariate
             condition = f"higher {own.column}" if own.level is None else f"{own.level} than {own.levels[0]}"
             return f"{more} with {condition}, {start}"
-        size, hertz = features.rise_hz if sign > 0 else features.fall_hz, " Hz" * (self.settings.noise != "gaussian")
-        said = f"{'Rises' if sign > 0 else 'Falls'} {start}" + f", by {float(f'{abs(size):.2g}'):g}{hertz}" * bool(
-            np.isfinite(size)
-        )
-        later = (features.fall_latency if sign > 0 else features.rise_latency) > features.latency
-        return said + f", then {'falls' if sign > 0 else 'rises'}" * bool(later)
+        rise, fall = self._by(features.rise_hz), self._by(features.fall_hz)
+        if not (rise and fall):
+            return f"Rises {start}{rise}" if sign > 0 else f"Falls {start}{fall}"
+        both = [f"rises from {features.rise_latency:.2g} s{rise}", f"falls from {features.fall_latency:.2g} s{fall}"]
+        said = ", then ".join(both if features.rise_latency < features.fall_latency else both[::-1])
+        return said[0].upper() + said[1:]
+
+    def _by(self, change: float) -> str:
+        """Empty where no change is clear."""
+        unit = "" if self.settings.noise == "gaussian" else " Hz"
+        return f" by {float(f'{abs(change):.2g}'):g}{unit}" if np.isfinite(change) else ""
 
     def of_term(self, term: str) -> str:
         if (own := self.unit.contributions.get(term)) is None:

@@ -13,13 +13,13 @@ from respona.spikes.results.wording import gain_text, label_of, sign_of_term
 from respona.spikes.settings import SpikeSettings
 
 WORTH_SAYING = 0.1  # the share of units from which advice about the model is given
-MOST_TERMS = 12
+MOST_TERMS, MOST_NAMED = 12, 5
 
 
 def paragraphs(parts: Sequence[Part], settings: SpikeSettings) -> list[str]:
     """How many units respond, to what, and how well they are predicted."""
     units, recordings = [unit for part in parts for unit in part.fitted], {part.recording for part in parts}
-    fitted = f"{len(units):,} of {sum(len(part.units) for part in parts):,} units"
+    fitted = f"{len(units):,} of {counted(sum(len(part.units) for part in parts), 'unit')}"
     fitted += f" of {len(recordings)} recordings" if len(recordings) > 1 else ""
     if parts[0].events_were_found:
         return [" ".join(_found_events(units, fitted))]
@@ -50,8 +50,10 @@ def _responsive(parts: Sequence[Part], settings: SpikeSettings, fitted: str) -> 
     inputs = [f"{len(events):,} events"] * bool(events) + [listed(settings.signal_names)] * bool(settings.signal_names)
     yield f"Fitted {fitted} to {' and '.join(inputs)}."
     if any(np.isfinite(unit.p_value) for unit in units):
-        count = sum(unit.responsive for unit in units)
-        yield f"{count:,} of them respond{'s' * (count == 1)}, with false discoveries held to 5%."
+        names = [unit.name for unit in units if unit.responsive]
+        verb, noun = ("responds", "unit") if len(names) == 1 else ("respond", "units")
+        which = f" ({noun} {', '.join(names)})" if 0 < len(names) <= min(MOST_NAMED, len(units) / 2) else ""
+        yield f"{len(names):,} of them {verb}{which}, with false discoveries held to 5%."
 
 
 def _encoded(units: list[UnitResult], settings: SpikeSettings) -> Iterator[str]:
@@ -87,13 +89,12 @@ def _signed(units: list[UnitResult]) -> Iterator[str]:
 
 
 def _with_signs(signs: list[int]) -> str:
-    """How many units, and whether their responses start as more firing or as less."""
+    """How many units, and whether their responses are mainly more firing or less."""
     counts = {word: count for word, sign in (("up", 1), ("down", -1)) if (count := signs.count(sign))}
     if len(counts) == 1:
         return f"{counted(len(signs), 'unit')} ({next(iter(counts))})"
-    return counted(
-        len(signs), "unit"
-    ) + f" ({', '.join(f'{count:,} {word}' for word, count in counts.items())})" * bool(counts)
+    each = ", ".join(f"{count:,} {word}" for word, count in counts.items())
+    return counted(len(signs), "unit") + (f" ({each})" if each else "")
 
 
 def _predicted(units: list[UnitResult], settings: SpikeSettings) -> Iterator[str]:
@@ -161,8 +162,9 @@ def _outlasting(parts: Sequence[Part], settings: SpikeSettings) -> Iterator[str]
         option = f"--window {min(starts):g} {max(stops):.3g}"
     else:
         option = "--windows " + ",".join(f"{name}={start:g}:{stop:.3g}" for name, (start, stop) in wanted.items())
+    up_to = "up to " if len(wanted) > 1 and count > 1 else ""
     yield (
-        f"In {'up to ' * (len(wanted) > 1)}{counted(count, 'unit')} the response goes on beyond the window, "
+        f"In {up_to}{counted(count, 'unit')} the response goes on beyond the window, "
         f"and was kept out of the baseline. {option} would cover it."
     )
 

@@ -30,11 +30,10 @@ def shortened(text: str, most: int) -> str:
 
 
 def sign_of(response: Response) -> int:
-    """1 if it starts as a rise and -1 if as a fall."""
+    """1 if it is mainly a rise and -1 if mainly a fall. That goes by Hz, in which a PSTH shows it."""
     features = response.features
-    starts = {1: features.rise_latency, -1: features.fall_latency}
-    if clear := {sign: abs(start - features.latency) for sign, start in starts.items() if np.isfinite(start)}:
-        return min(clear, key=lambda sign: clear[sign])
+    if np.isfinite([features.rise_hz, features.fall_hz]).any():
+        return 1 if np.nansum([features.rise_hz, features.fall_hz]) > 0 else -1
     return -1 if features.peak < 0 else 1
 
 
