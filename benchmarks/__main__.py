@@ -71,6 +71,7 @@ BENCHMARKS = {
     "spike-hour": sizes.hour,
     "image-sizes": sizes.image_fits,
     "prediction": sizes.prediction,
+    "reports": sizes.reports,
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

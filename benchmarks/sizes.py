@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 import respona
-from benchmarks import images, spikes
+from benchmarks import images, spikes, task
 from benchmarks.measure import ON_DEVICE, Figure, command, data, python, timed, tool
 from respona.images.readers import read_scan
 from respona.io.csv_output import write_table
@@ -39,10 +39,21 @@ def _report(run, name):
         print("  Its opening is not timed: there is no chromium on the PATH.")
         return
     with sync_playwright() as playwright:
-        page, start = playwright.chromium.launch(executable_path=program).new_page(), time.perf_counter()
+        offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+        page, start = playwright.chromium.launch(executable_path=program, args=offline).new_page(), time.perf_counter()
         page.goto((run / "report.html").as_uri())
         page.wait_for_selector(".main-svg")
         yield Figure(f"{name}: report, seconds until its first figure shows", time.perf_counter() - start, at_most=2)
+
+
+def reports(scratch, seed):
+    """At 400 units of a pulse train and of a whole task, and at 8,000 neurons."""
+    spikes.fit(_session(scratch, 400, 150, seed), run := scratch / "run", "--no-report")
+    yield from _report(run, "400 units, odor pulses")
+    task.fitted(scratch, seed, units=400)
+    yield from _report(run, "400 units, a task")
+    _fit_noise(scratch, 8000, np.random.default_rng(seed))
+    yield from _report(run, "8,000 neurons")
 
 
 def start(scratch, seed):
@@ -73,7 +84,6 @@ def spike_fits(scratch, seed):
         command("spikes", "predict", run, "--events", files["events"], "--out", scratch / "rates.csv"),
     )
     yield timed("388 units: inspect", command("inspect", files["spikes"]))
-    yield from _report(run, "388 units")
 
 
 def many_units(scratch, seed):
@@ -107,20 +117,20 @@ def image_fits(scratch, seed):
     yield Figure(f"reading the folder of {trials:,} trials, seconds", time.perf_counter() - start, at_most=5)
 
 
-def prediction(scratch, seed):
-    rng, costs = np.random.default_rng(seed), []
+def _fit_noise(scratch, neurons, rng):
+    """A quick run, in scratch/run, with 100 test images of 10 repeats."""
     scan = {
         "images": rng.integers(256, size=(1200, 36, 64), dtype=np.uint8),
         "tiers": np.repeat(["train", "test"], [200, 1000]),
     }
     scan["images"][200:] = scan["images"][200:300].repeat(10, axis=0)
-    for neurons in (8000, 16):
-        np.savez(
-            scratch / "scan.npz", **scan, responses=rng.poisson(3, (1200, neurons)), cortex=rng.random((neurons, 2))
-        )
-        images.fit([scratch / "scan.npz"], scratch / "run", "--epochs", 2, "--ensemble", 1, "--no-report")
-        if neurons > 16:
-            yield from _report(scratch / "run", "8,000 neurons")
+    np.savez(scratch / "scan.npz", **scan, responses=rng.poisson(3, (1200, neurons)), cortex=rng.random((neurons, 2)))
+    images.fit([scratch / "scan.npz"], scratch / "run", "--epochs", 2, "--ensemble", 1, "--no-report")
+
+
+def prediction(scratch, seed):
+    rng, costs = np.random.default_rng(seed), []
+    _fit_noise(scratch, 16, rng)
     for count in (10_000, 100_000):
         np.save(scratch / "images.npy", 255 * rng.random((count, 36, 64), np.float32))
         costs.append(

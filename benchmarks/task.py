@@ -22,7 +22,7 @@ TARGETS = {
 FIRST_UNSEEN_SEED = 10
 
 
-def _fitted(scratch, seed, units=60, trials=300):
+def fitted(scratch, seed, units=60, trials=300):
     session, run = scratch / f"{seed}-{units}-{trials}", scratch / "run"
     tool("task_session", "write", session, "--units", units, "--trials", trials, "--seed", FIRST_UNSEEN_SEED + seed)
     files = [word for name in ("events", "trials", "signals") for word in (f"--{name}", session / f"{name}.csv")]
@@ -31,14 +31,14 @@ def _fitted(scratch, seed, units=60, trials=300):
 
 
 def accuracy(scratch, seed):
-    scores, costs = zip(*(_fitted(scratch, own) for own in range(seed, seed + 5)), strict=True)
+    scores, costs = zip(*(fitted(scratch, own) for own in range(seed, seed + 5)), strict=True)
     for name, values in pd.DataFrame(scores).items():
         yield Figure(f"{name} ({values.min():.3f} to {values.max():.3f})", values.mean(), *TARGETS[name])
     yield timed("60 units, 300 trials, median of five", sorted(costs)[2], "unrolled", 2, megabytes=1000)
 
 
 def sizes(scratch, seed):
-    usual = _fitted(scratch, seed)[1]
+    usual = fitted(scratch, seed)[1]
     for name, size in (("units", {"units": 600}), ("trials", {"trials": 3000})):
-        yield timed(f"ten times the {name}", cost := _fitted(scratch, seed, **size)[1], "unrolled")
+        yield timed(f"ten times the {name}", cost := fitted(scratch, seed, **size)[1], "unrolled")
         yield Figure("times the time", cost[0] / usual[0], at_most=12)
