@@ -23,8 +23,33 @@ plugins:
             inherited_members: true
             docstring_style: null
 nav:
-  - index.md
-  - Tutorials: [tutorial-spikes.md, tutorial-images.md, tutorial-movies.md, tutorial-rig.md, rapid.md]
-  - Guides: [spikes.md, population.md, images.md, meis.md, tuning.md, movies.md, studies.md, formats.md, runs.md, moving.md]
-  - Methods: [spike-method.md, image-method.md, movie-method.md, experiments.md, benchmarks.md]
-  - Reference: [commands.md, api.md, architecture.md]
+  - Start here: index.md
+  - Tutorials:
+      - Odor pulses: tutorial-odors.md
+      - A decision task: tutorial-task.md
+      - Photometry or calcium: tutorial-traces.md
+      - Pictures: tutorial-images.md
+      - Movies: tutorial-movies.md
+      - From the rig: tutorial-rig.md
+      - Rapid presentation: rapid.md
+  - Reference:
+      - formats.md
+      - spikes.md
+      - spike-results.md
+      - population.md
+      - images.md
+      - meis.md
+      - tuning.md
+      - movies.md
+      - studies.md
+      - runs.md
+      - moving.md
+      - commands.md
+      - api.md
+  - Explanations:
+      - spike-method.md
+      - image-method.md
+      - movie-method.md
+      - benchmarks.md
+      - experiments.md
+      - architecture.md

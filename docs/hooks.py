@@ -1,28 +1,8 @@
-"""Fills the manual's pages of commands and API from the code, and draws the figures of its examples.
-
-After a python block that saves NAME.png, the line `<!-- figure NAME.png: what it shows -->` becomes that picture. The
-block runs alone in an empty folder, so it must make its own data.
-"""
-
-import base64
-import re
-import tempfile
-from contextlib import chdir
-from pathlib import Path
+"""Fills the manual's pages of commands and API from the code."""
 
 import respona
 from respona.cli import app
 from respona.settings import Options, meanings
-
-FIGURES = re.compile(r"```python\n((?:(?!```).)*)```\n((?:\s*<!-- figure .*? -->)+)", re.S)
-
-
-def _with_figures(block):
-    code, wanted = block[1], re.findall(r"<!-- figure (\S+\.png): (.*?) -->", block[2], re.S)
-    with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        exec(code, {})
-        pictures = [(caption, base64.b64encode(Path(name).read_bytes()).decode()) for name, caption in wanted]
-    return f"```python\n{code}```\n" + "".join(f"\n![{text}](data:image/png;base64,{png})\n" for text, png in pictures)
 
 
 def _commands(parent, path):
@@ -54,4 +34,4 @@ def _api():
 def on_page_markdown(markdown, **_):
     for mark, lines in (("<!-- commands -->", _commands(app, "respona")), ("<!-- api -->", _api())):
         markdown = markdown.replace(mark, "\n".join(lines)) if mark in markdown else markdown
-    return FIGURES.sub(_with_figures, markdown)
+    return markdown

@@ -1,6 +1,10 @@
-"""The manual builds, and its examples run: every python block, and every command in a console block."""
+"""The manual builds, and its examples run: every python block, and every command in a console block.
+
+A picture that an example saves is kept in docs/pictures. To draw those again, run this file with RESPONA_REDRAW=1.
+"""
 
 import json
+import os
 import re
 import shlex
 import subprocess
@@ -9,6 +13,7 @@ from contextlib import chdir
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 import respona
 from respona.cli import main
@@ -48,12 +53,15 @@ def test_a_pages_examples_run(folder, page):
                 exec(code, {})
             else:
                 assert [main(shlex.split(line)[1:]) for line in code.splitlines()] == [0] * code.count("\n")
+    for picture in ROOT.glob("docs/pictures/*.png"):
+        if os.environ.get("RESPONA_REDRAW") and any(f'"{picture.name}"' in code for _, code in EXAMPLES[page]):
+            drawn = Image.open(folder / picture.name).convert("RGB")
+            drawn.quantize(method=Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE).save(picture, optimize=True)
 
 
 def test_the_manual_builds_with_every_command_and_name(tmp_path):
     subprocess.run(
         [sys.executable, "-m", "mkdocs", "build", "--strict", "--quiet", "-d", tmp_path], cwd=ROOT, check=True
     )
-    assert 'src="data:image/png' in (tmp_path / "population.html").read_text("utf-8")
     assert "--feature-sharing" in (tmp_path / "commands.html").read_text("utf-8")
     assert all(name in (tmp_path / "api.html").read_text("utf-8") for name in respona.images.__all__)
