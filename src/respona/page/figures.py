@@ -92,10 +92,11 @@ def of_panels(panels: Sequence[Panel], counts: Sequence[int], columns: int) -> J
 
 
 def _inches_high(panel: Panel, is_strip: bool) -> float:
-    """With room for its note and key, for turned labels, and for a colour bar below."""
+    """With room for its note and key, for its rows' names, for turned labels, and for a colour bar below."""
     labels = 0.04 * max(len(text) for _, text in panel.x_ticks or ()) if _has_turned_labels(panel) else 0
     key = 0.05 * sum(bool(mark.name) for mark in panel.marks) * (panel.own_key and not is_strip)
-    return PANEL_HEIGHT * panel.height + 0.25 * bool(panel.note) + key + labels + 0.6 * is_strip
+    plot = max(PANEL_HEIGHT * panel.height, 0.9 + 0.085 * len(panel.y_ticks or ()))
+    return plot + 0.25 * bool(panel.note) + key + labels + 0.6 * is_strip
 
 
 def _has_turned_labels(panel: Panel) -> bool:
@@ -143,7 +144,9 @@ def _draw_heading(axes: Axes, panel: Panel, letter: str, room: int, has_key: boo
         place: Any = {"xycoords": "axes fraction", "xytext": (0, points), "textcoords": "offset points", "va": "bottom"}
         axes.annotate("\n".join(note), (0, 1), fontsize=6, parse_math=False, in_layout=False, **place)
     is_narrow = room < 22
-    title = (letter + ("\n" if is_narrow else "  ") + textwrap.fill(panel.title, room + 2 * is_narrow)).strip()
+    parts = re.split("(?<=:)", panel.title, maxsplit=1) if len(panel.title) > room else [panel.title]
+    title = "\n".join(textwrap.fill(part.strip(), room + 2 * is_narrow) for part in parts)
+    title = (letter + ("\n" if is_narrow else "  ") + title).strip()
     look: Any = {"fontweight": "bold", "fontsize": 5.5 if is_narrow else 7, "pad": points + 2 + LINE * len(note)}
     axes.set_title(title, loc="left", parse_math=False, **look)
 
