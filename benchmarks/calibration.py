@@ -25,17 +25,24 @@ def _coverage(truth, estimates):
     return ((estimates[..., 1] <= truth) & (truth <= estimates[..., 2])).mean()
 
 
+def _through_dead_time(changes, busy):
+    """A unit that is refractory or in a burst for the share `busy` of its time passes less of a rise in its drive."""
+    return changes - np.log1p(busy * np.expm1(changes))
+
+
 def _mean_changes(truth, lags):
     """(units, lags) in the log of the mean rate, which amplitudes that vary raise more than their mean does."""
     factors = [
-        np.exp(np.outer(sizes, kernel)).mean(axis=0)
-        for sizes, kernel in zip(truth["amplitudes"], truth["kernels"], strict=True)
+        np.exp(_through_dead_time(np.outer(sizes, kernel), busy)).mean(axis=0)
+        for sizes, kernel, busy in zip(truth["amplitudes"], truth["kernels"], truth["busy"], strict=True)
     ]
     return np.log(np.reshape(factors, (len(factors), len(lags), -1)).mean(axis=2))
 
 
 def _scores(result, truth):
+    truth = {"busy": np.zeros((len(truth["kernels"]), 1)), **truth}
     kernels = np.array([np.interp(result.lags, truth["lags"], kernel) for kernel in truth["kernels"]])
+    kernels = _through_dead_time(kernels, truth["busy"])
     real = kernels.any(axis=1)
     norms = np.linalg.norm(kernels[real], axis=1, keepdims=True)
     amplitudes, found = truth["amplitudes"][real] * norms, result.amplitude_values[real]
@@ -75,12 +82,14 @@ def _calibrated(sessions):
 
 def unruly(scratch, seed):
     """On units that are refractory, burst and drift, as real ones do."""
-    sessions, faults = [], {"refractory": 0.003, "bursting": 0.25, "drift": 0.25, "wander": 0.15}
+    sessions, faults = [], {"refractory": 0.003, "bursting": 0.25, "drift": 0.25}
+    dead = faults["refractory"] + faults["bursting"] * 0.005  # after a spike, on average: a burst's come 5 ms apart
     for own in range(seed, seed + SEEDS):
         made = respona.spikes.simulate(25, 150, own, **faults)
-        sessions.append((Arrays(made.fit()), vars(made)))
+        rates = made.spikes.groupby("unit").size().to_numpy()[:, None] / made.trials["stop"].max()
+        sessions.append((Arrays(made.fit()), vars(made) | {"busy": rates * dead}))
     yield from _calibrated(sessions)
-    p = respona.spikes.simulate(400, 100, seed, strength=0, **faults).fit().units["p_value"]
+    p = respona.spikes.simulate(400, 100, seed, strength=0, wander=0.15, **faults).fit().units["p_value"]
     yield Figure("share of 400 unresponsive units with p_value < 0.05", (p < 0.05).mean(), at_most=0.08)
 
 

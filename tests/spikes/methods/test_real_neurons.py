@@ -6,6 +6,8 @@ import pytest
 
 import respona
 from benchmarks.arrays import Arrays
+from benchmarks.measure import tables
+from benchmarks.tools import odor_session
 from respona.spikes import SpikeModel
 from respona.spikes.simulation.firing import slow_noise
 from tests.spikes.helpers import STEP, bump, covered, draw, random_events
@@ -124,6 +126,14 @@ def test_a_place_cell_that_is_silent_in_a_new_place_is_not_lost():
     result = SpikeModel(tuning="position").fit([spikes, draw(rng, 600, 10)], signals=signals).result_
     assert result.units["observed_stop"].min() > 595
     assert result.tuning.query("unit == '0' and x > 70")["rate"].max() < 0.5
+
+
+def test_a_slow_unit_that_is_suppressed_gets_amplitudes_of_the_true_size(tmp_path):
+    odor_session.write(folder := tmp_path / "session", 25, 150, 9)
+    given, truth = tables(folder), np.load(folder / "truth.npz")
+    result = SpikeModel().fit(**given | {"spikes": given["spikes"].query("unit == 18")}).result_
+    true = truth["amplitudes"][18].mean() * np.linalg.norm(truth["kernels"][18][25::50])
+    assert result.amplitudes["amplitude"].mean() == pytest.approx(true, rel=0.6)
 
 
 def test_predictions_with_a_history_have_the_observed_mean():

@@ -27,6 +27,7 @@ from respona.spikes.loops.grid import (
 )
 
 SPREADS = np.diff(EDGES) / 2  # for traces, each point of the grid stands for a normal distribution this wide
+DEEPEST_DIP = 1.5  # in log rate
 
 
 @inlined
@@ -68,6 +69,7 @@ def sweep_spikes(
     slope, before = np.empty(len(cuts) * lags + padded, np.float32), np.empty(len(expected) + 1)
     alone, factors, marks = np.zeros(padded, np.float32), np.empty(padded, np.float32), np.zeros(longest, np.intp)
     summed, so_far, before[0] = 0, 0.0, 0.0
+    reaches = [DEEPEST_DIP / max(-kernel.min(), 1e-6) for kernel in kernels]
     for event in range(len(cuts) + 1):
         stop = cuts[event, lags] if event < len(cuts) else len(expected)
         for step in range(stop - summed):
@@ -113,7 +115,10 @@ def sweep_spikes(
             match = match - load(alone, lag) * mean * load(kernels, row + lag)
             store(slope, event * lags + lag, (low_moment + high_moment) / mean)  # the next event overwrites the padding
             store(factors, lag, mean / load(gain, event * padded + lag))
-        blunted = plus_scaled(scaled(own, sharpness[event]), grid, (1 - sharpness[event]) * vectors.total(match))
+        # A dip can only empty its window, so the slope does not hold for ever larger amplitudes.
+        farthest = total(read(cavity, event)) + reaches[kernel_of[event]]
+        sloped = vectors.at_most(grid[0], farthest), vectors.at_most(grid[1], farthest)
+        blunted = plus_scaled(scaled(own, sharpness[event]), sloped, (1 - sharpness[event]) * vectors.total(match))
         write(cavity, event, to_likelihood(blunted))
 
         so_far = before[start]

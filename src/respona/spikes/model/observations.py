@@ -26,6 +26,7 @@ from respona.spikes.model.likelihoods import HIGHEST_LOG_GAIN, Likelihood
 from respona.spikes.model.warp import Warp
 
 LEVELS = (0.025, 0.975)
+LEAST_NOISE_LEFT = 0.8
 TRACE_PASSES = 8  # a clean trace ties overlapping amplitudes tightly
 MAX_PIECES = 500_000
 
@@ -97,7 +98,7 @@ class Observations(ABC):
     ) -> Sweep: ...
 
     @abstractmethod
-    def with_learned_dispersion(self, drive: np.ndarray, seconds: float) -> Self: ...
+    def with_learned_dispersion(self, drive: np.ndarray, seconds: float, fitted: float = 0) -> Self: ...
 
     @abstractmethod
     def summarise(self, sweep: Sweep, kernels: np.ndarray, prior: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
@@ -189,9 +190,14 @@ class Spikes(Observations):
         gain = amplitudes.each_by_its_kernel(belief.probabilities, by_point, self.timeline.kernel_of)
         return segments.apply_gains(self.timeline.cuts, gain, self.timeline.block_cuts, np.exp(levels)), gain
 
-    def with_learned_dispersion(self, drive: np.ndarray, seconds: float) -> Self:
-        """So that a burst does not count as many witnesses."""
-        return self.changed(dispersion=max(self.least_dispersion, self.dispersion_at(drive, seconds)))
+    def with_learned_dispersion(self, drive: np.ndarray, seconds: float, fitted: float = 0) -> Self:
+        """So that a burst does not count as many witnesses.
+
+        So many `fitted` amplitudes have taken up part of the bursts. That is put back, up to the excess known so far.
+        """
+        seen, left = self.dispersion_at(drive, seconds), max(1 - fitted * seconds / self.clock[-1], LEAST_NOISE_LEFT)
+        taken = min(seen / left - seen, max(self.dispersion - 1, 0))
+        return self.changed(dispersion=max(self.least_dispersion, seen + taken))
 
     def summarise(self, sweep: Sweep, kernels: np.ndarray, prior: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
         posterior = prior * sweep.cavity.astype(float)
@@ -274,7 +280,7 @@ class Trace(Observations):
             weights,
         )
 
-    def with_learned_dispersion(self, drive: np.ndarray, seconds: float) -> Self:
+    def with_learned_dispersion(self, drive: np.ndarray, seconds: float, fitted: float = 0) -> Self:
         """The samples' variance, or more where neighbouring samples share their noise."""
         white = np.mean((self.values - drive[self.segments]) ** 2)
         return self.changed(dispersion=max(self.least_dispersion, white, self.dispersion_at(drive, seconds)))
