@@ -20,35 +20,58 @@ LEVELS = {
 }  # everything else is the ground
 
 
-def imported_parts(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+# Within a family, each folder imports only from those before it. Settings come before all.
+ORDERS = {
+    "spikes": "loops data readers design model fitting stats results methods validation plots result "
+    "estimator simulation",
+    "images": "simulation metrics data fused models results pretrained readers training experiments plots "
+    "result estimator",
+    "movies": "data simulation readers models linear results training meis plots result estimator",
+}
+MODULES = {
+    ".".join(path.relative_to(SOURCE.parent).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in SOURCE.rglob("*.py")
+}
+
+
+def imported(path):
+    """Our modules that a file imports anywhere: at its top, late, or only for types."""
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.ImportFrom):
-            names = [f"{node.module}.{alias.name}" for alias in node.names]
+            assert not node.level, f"{path} has a relative import"
+            names = [own if (own := f"{node.module}.{alias.name}") in MODULES else node.module for alias in node.names]
         else:
             names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-        yield from (name.split(".")[1] for name in names if name.startswith("respona."))
+        yield from (name for name in names if name in MODULES)
+
+
+IMPORTS = {name: set(imported(path)) for name, path in MODULES.items()}
+
+
+def edges_within(package):
+    """Between the files and folders that lie directly in it."""
+    pairs = ((name, other) for name, others in IMPORTS.items() for other in others)
+    inside = (pair for pair in pairs if all(name.startswith(f"{package}.") for name in pair))
+    edges = {tuple(name.removeprefix(f"{package}.").split(".")[0] for name in pair) for pair in inside}
+    return {(a, b) for a, b in edges if a != b}
 
 
 def test_imports_point_down_and_the_families_stay_apart():
-    edges = {
-        (path.relative_to(SOURCE).parts[0].removesuffix(".py"), imported)
-        for path in SOURCE.rglob("*.py")
-        if path != SOURCE / "__init__.py"
-        for imported in imported_parts(path)
-    }
+    edges = edges_within("respona")
     assert ("workflows", "spikes") in edges
-    assert not [(a, b) for a, b in edges if a != b and b in LEVELS and LEVELS[b] >= LEVELS.get(a, 0)]
+    assert not [(a, b) for a, b in edges if b in LEVELS and LEVELS[b] >= LEVELS.get(a, 0)]
 
 
-@pytest.mark.parametrize("folder", ["page", "spikes/plots"])
-def test_no_import_closes_a_cycle_even_late_or_for_types(folder):
-    package, imports = f"respona.{folder.replace('/', '.')}.", {}
-    for path in (SOURCE / folder).glob("*.py"):
-        nodes = [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)]
-        names = (f"{node.module}.{alias.name}" for node in nodes for alias in node.names)
-        imports[path.stem] = {name.removeprefix(package).split(".")[0] for name in names if name.startswith(package)}
-    assert any(imports.values())
-    TopologicalSorter(imports).prepare()
+@pytest.mark.parametrize("family", ORDERS)
+def test_a_familys_folders_import_in_one_order(family):
+    places, edges = {name: at for at, name in enumerate(ORDERS[family].split())}, edges_within(f"respona.{family}")
+    assert {path.parent.name for path in (SOURCE / family).glob("*/__init__.py")} <= set(places)
+    assert ("plots", "results") in edges
+    assert not [(a, b) for a, b in edges if b in places and places[b] > places.get(a, -1)]
+
+
+def test_no_import_closes_a_cycle():
+    TopologicalSorter(IMPORTS).prepare()
 
 
 @pytest.mark.parametrize(
@@ -76,6 +99,9 @@ def test_no_import_closes_a_cycle_even_late_or_for_types(folder):
 def test_public_names(package, names):
     assert sorted(package.__all__) == names.split()
     assert all(getattr(package, name).__name__.endswith(name) for name in package.__all__)
+    assert set(package.__all__) <= set(dir(package))
+    stub = ast.parse(Path(package.__file__).with_suffix(".pyi").read_text(encoding="utf-8"))
+    assert sorted(alias.asname for node in stub.body for alias in node.names) == names.split()
 
 
 def modules_after(*arguments):
