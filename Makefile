@@ -1,6 +1,6 @@
 PYTHON ?= python3
 DEVICE ?= auto
-BIN := .venv/bin
+BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALLED := .venv/installed
 
 .PHONY: install browsers demo test test-slurm bench docs
@@ -13,7 +13,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 	touch $@
 
 browsers:
-	scripts/install-browsers
+	bash scripts/install-browsers
 
 demo: $(INSTALLED)
 	$(BIN)/respona demo
