@@ -67,6 +67,7 @@ BENCHMARKS = {
     "readouts": sizes.readouts,
     "start": sizes.start,
     "spike-sizes": sizes.spike_fits,
+    "spike-options": sizes.spike_options,
     "many-units": sizes.many_units,
     "spike-hour": sizes.hour,
     "image-sizes": sizes.image_fits,

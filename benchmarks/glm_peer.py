@@ -1,6 +1,6 @@
 """Real recordings beside NeMoS, on the same folds and bins.
 
-NeMoS gets a ridge penalty for each unit, chosen on the other folds from a search over PENALTIES.
+NeMoS gets a ridge penalty for each unit, chosen on the other folds from a search over several.
 """
 
 import time
@@ -12,7 +12,7 @@ from benchmarks.measure import Figure, data, tables
 from benchmarks.real_neurons import CLICKS, maze_tables
 from respona.spikes import SpikeModel
 
-FOLDS, PENALTIES = 5, (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
+FOLDS, FEWEST_SPIKES = 5, 50
 
 
 def _bins(trials, width):
@@ -22,7 +22,7 @@ def _bins(trials, width):
     return trials[trial_of, 0] + (np.concatenate([np.arange(count) for count in counts]) + 0.5) * width, trial_of
 
 
-def _compared(given, settings, trials, width, features, seed):
+def _compared(given, settings, trials, width, features, penalties, seed):
     import jax
     import nemos
 
@@ -43,7 +43,7 @@ def _compared(given, settings, trials, width, features, seed):
         rates = model.predict(**inputs, trials=trials, times=middles[held])["rate"].to_numpy()
         expected = [rates.reshape(len(trains), -1).T * width]
         start = time.perf_counter()
-        for penalty in PENALTIES:
+        for penalty in penalties:
             peer = nemos.glm.PopulationGLM(regularizer="Ridge", regularizer_strength=penalty, solver_name="LBFGS")
             with warnings.catch_warnings(action="ignore"):  # it may stop at its limit of iterations
                 expected.append(np.asarray(peer.fit(design[~held], counts[~held]).predict(design[held])))
@@ -85,13 +85,24 @@ def clicks(scratch, seed):
         of_clicks = [summed(events["time"][events["type"] == name], early, 0, 1) for name in names]
         return np.hstack([*of_clicks, *(summed(moves["time"], even, -0.5, 0, weights) for weights in (1.0, choices))])
 
-    yield from _compared(given, CLICKS, given["trials"].to_numpy(), 0.01, features, seed)
+    yield from _compared(
+        given, CLICKS, given["trials"].to_numpy(), 0.01, features, (1e-2, 1e-3, 1e-4, 1e-5, 1e-6), seed
+    )
 
 
 def maze(scratch, seed):
+    """While the rat is on the maze. In its rests the tracker stands still, and sleep would pass for a place."""
     given = maze_tables()
     signals = given["signals"]
     starts = np.arange(np.ceil(signals["time"].min()), signals["time"].max() - 20, 20)
+    trials = np.array(
+        [(own, own + 20) for own in starts if np.ptp(signals["x"][signals["time"].between(own, own + 20)]) > 3]
+    )
+    given["spikes"] = (
+        given["spikes"]
+        .groupby("unit")
+        .filter(lambda own: np.diff(np.searchsorted(np.sort(own["time"]), trials)).sum() >= FEWEST_SPIKES)
+    )
 
     def features(bases, middles):
         x, y, speed = (np.interp(middles, signals["time"], signals[name]) for name in ("x", "y", "speed"))
@@ -100,4 +111,4 @@ def maze(scratch, seed):
         )
         return np.asarray(basis.compute_features(x, y, speed))
 
-    yield from _compared(given, {"tuning": "x:y,speed"}, np.c_[starts, starts + 20], 0.05, features, seed)
+    yield from _compared(given, {"tuning": "x:y,speed"}, trials, 0.05, features, (1e-4, 1e-5, 1e-6), seed)

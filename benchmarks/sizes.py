@@ -73,17 +73,43 @@ def spike_fits(scratch, seed):
     run, costs = scratch / "run", {}
     for units, trials in ((2, 10), (40, 150), (40, 1500), (388, 150)):
         costs[units, trials] = cost = spikes.fit(session := _session(scratch, units, trials, seed), run, "--no-report")
-        yield timed(f"{units} units, {trials} trials", cost, "unrolled", 2 if units == 388 else None)
+        yield timed(f"{units} units, {trials} trials", cost, "unrolled", 0.7 if units == 388 else None)
     yield Figure("ten times the trials: times the time", costs[40, 1500][0] / costs[40, 150][0], at_most=12)
     yield Figure("9.7 times the units: times the time", costs[388, 150][0] / costs[40, 150][0], at_most=11.6)
     files = {name: str(session / f"{name}.csv") for name in ("spikes", "events", "trials")}
     program = f"import respona; respona.spikes.fit(**{files}, out={str(run)!r}, overwrite=True, report=False)"
-    yield timed("388 units, from Python", python(program), "unrolled", 2)
+    yield timed("388 units, from Python", python(program), "unrolled")
     yield timed(
         "388 units: predict",
         command("spikes", "predict", run, "--events", files["events"], "--out", scratch / "rates.csv"),
+        seconds=3.5,
+        megabytes=550,
     )
     yield timed("388 units: inspect", command("inspect", files["spikes"]))
+
+
+def spike_options(scratch, seed):
+    """What the options of real analyses cost, over a plain fit."""
+
+    def seconds(session, *options):
+        return min(spikes.fit(session, scratch / "run", "--no-report", *options)[0] for _ in range(2))
+
+    plain = seconds(session := _session(scratch, 100, 150, seed))
+    for options in (("--phase", session / "inhalations.csv"), ("--history", 0.05)):
+        yield Figure(f"100 units, {options[0]}: times a plain fit", seconds(session, *options) / plain, at_most=2)
+
+    events, costs = pd.read_csv((session := _session(scratch, 10, 150, seed)) / "events.csv"), {}
+    for types in (30, 100):
+        events.assign(type=np.random.default_rng(seed).integers(types, size=len(events))).to_csv(
+            session / "events.csv", index=False
+        )
+        costs[types] = spikes.fit(session, scratch / "run", "--no-report")
+        yield timed(f"10 units, {types} event types of 20 bins", costs[types], "unrolled")
+    yield Figure("100 types: times the time of 30", costs[100][0] / costs[30][0], at_most=5)
+
+    for name in ("two-step-task", "piriform-odors"):
+        ratio = seconds(data(name), "--history", 0.05) / seconds(data(name))
+        yield Figure(f"{name}, --history: times a plain fit", ratio, at_most=2)
 
 
 def many_units(scratch, seed):
@@ -97,7 +123,7 @@ def many_units(scratch, seed):
 def hour(scratch, seed):
     respona.spikes.simulate(1000, 1, seed + 100, duration=3600, event_rate=2.78, out=scratch / "hour")
     cost = spikes.fit(scratch / "hour", scratch / "run", "--bin", 0.01, "--no-report")
-    yield timed("1,000 units, one hour, 10,000 events, 10 ms bins", cost, "unrolled", seconds=300, megabytes=2000)
+    yield timed("1,000 units, one hour, 10,000 events, 10 ms bins", cost, "unrolled", 18, megabytes=1500)
 
 
 def image_fits(scratch, seed):

@@ -33,14 +33,14 @@ def _fixed_delays(kernels: list[Kernel], onsets: list[np.ndarray]) -> list[Confo
     A type pairs with itself if its events are evenly spaced.
     """
     found = []
-    for first, earlier in zip(kernels, onsets, strict=True):
+    for place, (first, earlier) in enumerate(zip(kernels, onsets, strict=True)):
         sampled = earlier[:: -(-len(earlier) // SAMPLE)]  # a sample tells as much as all
         needed = max(ALWAYS * len(sampled), FEWEST_EVENTS)
         for index, (second, later) in enumerate(zip(kernels, onsets, strict=True)):
             if len(later) * ALWAYS > len(earlier):
                 continue
             # Events that coincide count once, and none is paired with itself.
-            soonest = max(first.start - second.edges[-1], 0) + (-1e-7 if index > kernels.index(first) else 1e-7)
+            soonest = max(first.start - second.edges[-1], 0) + (-1e-7 if index > place else 1e-7)
             starts = np.searchsorted(later, sampled + soonest)
             counts = (np.searchsorted(later, sampled + first.edges[-1] - second.start - 1e-7) - starts).clip(min=0)
             if counts.sum() < needed:
