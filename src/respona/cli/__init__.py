@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from respona.compute.memory import keep_freed_memory
+from respona.compute.waiting import spin_briefly_if_busy
 from respona.errors import UserError
 
 app = App(
@@ -41,6 +42,7 @@ def run() -> int:
     """As a process of its own, which need not search the libraries' many objects for garbage, now or at its end."""
     gc.set_threshold(100_000)
     keep_freed_memory()
+    spin_briefly_if_busy()
     status = main()
     gc.freeze()
     return status
