@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import replace
+from functools import partialmethod
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from respona.images.experiments.canvas import Canvas
 from respona.images.experiments.choice import statuses_of
 from respona.images.experiments.gabors import best_gabors
 from respona.images.experiments.probe import Probe
+from respona.images.experiments.search import Search
 from tests.images.helpers import PublishedModel, quick_fit
 from tests.page.helpers import page_data
 
@@ -190,6 +192,11 @@ def test_an_imported_neuron_that_ignores_the_image_gets_none(tmp_path):
     ]
     with pytest.raises(UserError, match="Give --neurons"):
         mei(result, top=2)
+
+
+def test_a_search_that_ends_below_the_blank_says_so(image_run, monkeypatch):
+    monkeypatch.setattr(Search, "finish", partialmethod(Search.finish, sign=-1))
+    assert list(mei(image_run[1], neurons="0").table["status"]) == ["no image was found that beats the blank"]
 
 
 def test_several_runs_are_averaged_only_if_they_hold_the_same_neurons(image_run, scan):

@@ -15,6 +15,7 @@ from respona.status import OK
 
 UNPREDICTED = "the model does not predict it"
 FLAT = "the model does not depend on the image"
+BELOW_BLANK = "no image was found that beats the blank"
 MAX_VALUES = 2**30
 CHANCE = 2.33  # standard errors: one neuron in a hundred that ignores the images passes
 SAME_SCALE = 0.5  # of the pixels' standard deviation

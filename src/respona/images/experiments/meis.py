@@ -91,6 +91,7 @@ def find_meis(
                 checkpoint.save({f"{place:02} {name}": batch[name] for place, name in enumerate(batch)})  # in order
         moved = batch.pop("moved")
         statuses[rows[~moved]] = choice.FLAT
+        statuses[rows[batch["activation"] < batch["blank_activation"]]] = choice.BELOW_BLANK
         for name, values in batch.items():
             if name not in found:
                 found[name] = _unfilled(len(neurons), values, blank)
