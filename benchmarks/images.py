@@ -1,8 +1,13 @@
 import json
+import os
 import runpy
+import subprocess
+import sys
 import time
 import zipfile
+from contextlib import ExitStack
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -14,6 +19,7 @@ import respona
 from benchmarks.measure import ON_DEVICE, Figure, command, data, timed, tool, yardstick
 from respona.compute.devices import choose_device, choose_precision
 from respona.compute.memory import keep_freed_memory
+from respona.compute.waiting import SHORT_SPIN
 from respona.images.data.scan import Scan
 from respona.images.data.split import split_trials
 from respona.images.fused.bridge import fast_operators
@@ -34,6 +40,7 @@ BATCH, NEURONS, CPU = 64, 5335, torch.device("cpu")
 LURZ_CORE, SENSORIUM = "lurz-checkpoints/lurz_model_core", "sensorium-checkpoints/sensorium_sota_model.pth"
 YARDSTICK = Path(__file__).parent / "tools/yardstick.py"
 ONE_ANIMAL = ("201017", "201018", "210325")
+TRAINED_CORE = ["--readout", "gaussian"]  # which keeps wavelets from taking its place
 
 
 def readout(scratch, seed):
@@ -140,6 +147,20 @@ def twin(scratch, seed):
         yield timed(f"{name}: whole command", (seconds, megabytes), "step", yardsticks, megabytes=1500)
 
 
+def twin_seeds(scratch, seed):
+    """The recipe was developed on seeds 0 and 1."""
+    ceilings = {
+        scratch / f"twin-{own}": write_twin(scratch / f"twin-{own}", 1000, 1000, seed + own) for own in (2, 3, 4)
+    }
+    for name, options, share, yardsticks in (
+        ("default", [], 0.82, 45),
+        ("frozen Lurz core", ["--core", data(LURZ_CORE)], 0.78, 8),
+    ):
+        scores, *costs = np.transpose([fit([scan], scratch / "run", *options) for scan in ceilings])
+        yield Figure(f"{name}: mean share of three seeds", np.mean(scores / list(ceilings.values())), at_least=share)
+        yield timed(f"{name}: whole command", np.mean(costs, axis=1), "step", yardsticks)
+
+
 def v4_scans(folder):
     """Each session as an .npz, with repeats averaged as they are in the others."""
     for session in ONE_ANIMAL:
@@ -177,17 +198,49 @@ def v4(scratch, seed):
         yield Figure(f"{path.stem}, vgg16: change once the run is loaded", abs(loaded - score), at_most=1e-4)
         gains.append(score - ridge)
     yield Figure("mean gain over ridge regression", np.mean(gains), at_least=0.02)
-    for name, options, target in (("resnet18", ["--core", "resnet18"], None), ("from scratch", [], 0.35)):
-        score, seconds, _ = fit([data("v4/190923.npz")], scratch / "run", *options)
-        yield Figure(f"190923, {name}: test correlation", score, at_least=target)
-        yield Figure(f"190923, {name}: seconds", seconds)
+
+
+def v4_means(scratch, seed):
+    paths = v4_scans(scratch)
+    for name, options, target in (
+        ("default", [], 0.48),
+        ("--core wavelets", ["--core", "wavelets"], 0.48),
+        ("a trained core", TRAINED_CORE, None),
+        ("resnet18", ["--core", "resnet18"], 0.63),
+        ("resnet18, float32", ["--core", "resnet18", "--precision", "float32"], None),
+        ("vgg16, float32", ["--core", "vgg16", "--precision", "float32"], None),
+    ):
+        scores, *costs = np.transpose([fit([path], scratch / "run", "--seed", seed, *options) for path in paths])
+        for path, score in zip(paths, scores, strict=True):
+            yield Figure(f"{path.stem}, {name}: test correlation", score)
+        yield Figure(f"{name}: mean of the sessions", scores.mean(), at_least=target)
+        yield timed(f"{name}: mean session", np.mean(costs, axis=1), "step")
+
+
+def busy(scratch, seed):
+    """One member, so that both cores work on each step."""
+    respona.images.simulate(200, 1000, (36, 64), seed, out=scratch / "mouse")
+
+    def seconds():
+        return fit([scratch / "mouse/scan-1.npz"], scratch / "run", "--ensemble", 1, "--epochs", 8, "--no-report")[1]
+
+    seconds()  # fills Numba's cache
+    yield Figure("alone, seconds", alone := seconds())
+    with patch.dict(os.environ, GOMP_SPINCOUNT=SHORT_SPIN):
+        yield Figure("alone with the short spin of a busy machine: times as long", seconds() / alone)
+    with ExitStack() as others:
+        for count in (1, 2, 3):
+            others.callback(others.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"])).kill)
+            yield Figure(f"beside {count} busy: times as long", seconds() / alone, at_most=1.1 * (count + 1))
 
 
 def joint(scratch, seed):
     paths = v4_scans(scratch)[1:]
     for path in paths:
-        yield Figure(f"{path.stem} alone: test correlation", fit([path], scratch / "run", "--seed", seed)[0])
-    fit(paths, scratch / "run", "--seed", seed)
+        yield Figure(
+            f"{path.stem} alone: test correlation", fit([path], scratch / "run", "--seed", seed, *TRAINED_CORE)[0]
+        )
+    fit(paths, scratch / "run", "--seed", seed, *TRAINED_CORE)
     for scan in json.loads((scratch / "run/run.json").read_text())["scans"]:
         yield Figure(f"{scan['name']} joint: test correlation", scan["scores"]["correlation"])
 

@@ -3,7 +3,7 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 import respona
-from benchmarks.images import LURZ_CORE, ONE_ANIMAL, SENSORIUM, fit, write_twin
+from benchmarks.images import LURZ_CORE, ONE_ANIMAL, SENSORIUM, TRAINED_CORE, fit, write_twin
 from benchmarks.measure import ON_DEVICE, Figure, command, data, timed
 from respona.images.metrics.sums import correlation
 from respona.images.readers import read_scan
@@ -46,7 +46,7 @@ def v4(scratch, seed):
     rows = []
     for path in [data("v4/190923.npz"), *(data(f"v4/images_{session}.zip") for session in ONE_ANIMAL)]:
         scan = read_scan(path)
-        fit([path], scratch / "judge", "--seed", seed, "--no-report")
+        fit([path], scratch / "judge", *TRAINED_CORE, "--seed", seed, "--no-report")
         judge = respona.load(scratch / "judge")
         natural = judge.predict(scan.images[np.unique(scan.fingerprints, return_index=True)[1]])
         for core in ("resnet18", "vgg16"):

@@ -25,8 +25,8 @@ class ImageParameters:
     recipe: Literal["default", "lurz", "sensorium"] = "default"
     """Model and schedule: Respona's own, Lurz and others' (2021), or the Sensorium baseline."""
     core: str | None = None
-    """A trained core: mouse-v1, vgg16, resnet18, a file of their weights, a run, or a Lurz or Sensorium checkpoint.
-    Default: train one."""
+    """A given core: mouse-v1, vgg16, resnet18, a file of their weights, wavelets, a run, or a Lurz or Sensorium
+    checkpoint. Default: train one, and take wavelets if they predict better."""
     fine_tune: bool = False
     """Go on training the --core, which is otherwise frozen."""
     linear: bool = False
@@ -36,7 +36,7 @@ class ImageParameters:
     size: Annotated[int, Interval(ge=16, le=512)] | None = None
     """vgg16 or resnet18 sees about size x size pixels. Default: as for --layer."""
     readout: Literal["auto", "gaussian", "factorized"] = "auto"
-    """A position or a mask for each neuron. auto is factorized on vgg16 and resnet18."""
+    """A position or a mask for each neuron. auto is factorized on vgg16, resnet18 and wavelets."""
     cortex_map: Literal["auto", "affine", "mlp", "off"] = "auto"
     """From a neuron's place in the brain to its position. auto is the recipe's own."""
     feature_sharing: Literal["on", "off"] = "on"

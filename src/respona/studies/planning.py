@@ -151,12 +151,12 @@ class Planner:
         return tuple(dict.fromkeys(own for name in names for own in self.data[name]))
 
     def _image_fit(self, values: dict[str, Any], scans: tuple[Data, ...], counts: Counts) -> tuple[Fit, list[Size]]:
-        from respona.images.pretrained.transfer import HUB, MOUSE, read_source
+        from respona.images.pretrained.transfer import NAMED_CORES, read_source
 
         core, staged, digest = values.pop("core", "none"), tuple[Fit, ...](), None
         if isinstance(core, StagedCore):
             staged, core = core.fits, core.label
-        elif isinstance(core, str) and core.lower() not in ("none", MOUSE, *HUB):
+        elif isinstance(core, str) and core.lower() not in ("none", *NAMED_CORES):
             core = str(self.folder / Path(core).expanduser())
         settings = ImageSettings.parse(values | {"core": None if core == "none" else core})
         if staged and (idle := settings.changed("layer", "size", "linear")):

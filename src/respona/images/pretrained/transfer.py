@@ -12,6 +12,7 @@ from respona.errors import UserError, about, listed
 from respona.images.data.split import NO_IMAGES
 from respona.images.models.core import Core
 from respona.images.models.trunks import LAYERS, Trunk, TrunkShape
+from respona.images.models.wavelets import WaveletShape
 from respona.images.pretrained import checkpoints
 from respona.images.results.fit import FitRecord
 from respona.images.settings import ImageSettings
@@ -19,6 +20,8 @@ from respona.io import storage
 
 HUB = {"vgg16": "timm/vgg16.tv_in1k", "resnet18": "timm/resnet18.a1_in1k"}
 MOUSE = "mouse-v1"  # the core of the Sensorium baseline (Willeke and others, 2022), under the MIT licence
+WAVELETS = "wavelets"
+NAMED_CORES = (MOUSE, *HUB, WAVELETS)
 MOUSE_URL = (
     "https://raw.githubusercontent.com/sinzlab/sensorium/c433fed25f234724fd9adf0cef3c260a2068b1fa/"
     "notebooks/model_tutorial/model_checkpoints/pretrained/sensorium_sota_model.pth"
@@ -52,12 +55,15 @@ def read_source(settings: ImageSettings) -> Source | None:
         path = Path(settings.core)
         if (name := settings.core.lower()) in HUB:
             return _trunk(name, name, checkpoints.read_weights(_download(name)), settings)
+        if name == WAVELETS:
+            _refuse_idle(settings, "a fixed bank of filters", "layer", "size", "linear", "fine_tune")
+            return Source(WAVELETS, [WaveletShape().build()])
         if name == MOUSE:
             _refuse_idle(settings, MOUSE, "layer", "size", "linear")
             core = checkpoints.read_core(checkpoints.read_weights(_download_mouse()), linear=False).core
             return Source(MOUSE, [core], notes=(f"{MOUSE} is the Sensorium baseline's (Willeke and others, 2022).",))
         if not path.exists():
-            raise UserError(f"There is no such run or checkpoint. Give its path, or one of {listed([MOUSE, *HUB])}.")
+            raise UserError(f"There is no such run or checkpoint. Give its path, or one of {listed(NAMED_CORES)}.")
         if path.is_dir():
             return _own_run(path, settings)
         weights = checkpoints.read_weights(path)
@@ -89,6 +95,8 @@ def _own_run(path: Path, settings: ImageSettings) -> Source:
     _refuse_idle(settings, "a run", "layer", "size", "linear")
     result = FitRecord.from_stored(stored)
     cores = result.scans[0].network.distinct_cores
+    if isinstance(cores[0].shape, WaveletShape):
+        _refuse_idle(settings, "a run on a fixed bank of filters", "fine_tune")
     seen = np.unique(np.concatenate([scan.seen_fingerprints for scan in result.scans]))
     return Source(path.resolve().name, cores, seen_fingerprints=seen)
 

@@ -14,9 +14,15 @@ from respona.images.models.readouts import build_readout
 from respona.images.models.scales import Scales
 from respona.images.models.separable import SeparableShape
 from respona.images.models.trunks import TrunkShape
+from respona.images.models.wavelets import WaveletShape
 from respona.io.storage import prefixed, under
 
-CORE_SHAPES: dict[str, type[CoreShape]] = {"separable": SeparableShape, "vgg16": TrunkShape, "resnet18": TrunkShape}
+CORE_SHAPES: dict[str, type[CoreShape]] = {
+    "separable": SeparableShape,
+    "vgg16": TrunkShape,
+    "resnet18": TrunkShape,
+    "wavelets": WaveletShape,
+}
 
 
 def store_networks(networks: list[Network]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

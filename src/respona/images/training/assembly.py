@@ -34,10 +34,22 @@ def assemble(
     scans: Scans, settings: ImageSettings, source: Source | None, route: Route, store: TrialStore, progress: Progress
 ) -> tuple[list[Member], list[LayerTrial]]:
     """The ensemble's members, ready to train, and any layers of an ImageNet network that were tried for them."""
-    recipe = RECIPES[settings.recipe]
-    shape = recipe.core_shape if source is None else source.cores[0].shape
+    shape = RECIPES[settings.recipe].core_shape if source is None else source.cores[0].shape
     readout = _readout(settings, shape)
     prepared = _prepare(scans, settings, shape, NO_IMAGES if source is None else source.seen_fingerprints, store)
+    return build_members(prepared, settings, source, readout, route, store, progress)
+
+
+def build_members(
+    prepared: Sequence[TrainingData],
+    settings: ImageSettings,
+    source: Source | None,
+    readout: ReadoutKind,
+    route: Route,
+    store: TrialStore,
+    progress: Progress,
+) -> tuple[list[Member], list[LayerTrial]]:
+    recipe = RECIPES[settings.recipe]
     if source is None:
         cores, tried = _new_cores(prepared, settings, route), list[LayerTrial]()
     else:

@@ -61,6 +61,11 @@ class DefaultRecipe(VariationalRecipe[ImageSettings, TrainingData]):
         """With few images, several short fits beat one long one."""
         return affordable(MEMBERS_TIMES_TRIALS, MOST_MEMBERS, sum(len(data.train) for data in scans))
 
+    @property
+    def has_wide_fields(self) -> bool:
+        """Whether `shape_for` found them."""
+        return isinstance(shape := self.core.shape, SeparableShape) and shape.pooling_width == WIDE_POOLING[0]
+
     def rates(self, scan: int, rows: Tensor, weights: Tensor) -> Tensor:
         """A strided core sees an image anew when it is moved by a pixel, and the positions move with it."""
         head = self.heads[scan]
@@ -74,6 +79,8 @@ class DefaultRecipe(VariationalRecipe[ImageSettings, TrainingData]):
             refit_readouts([pair for pair in zip(self.heads, self.feeds, strict=True) if pair[0].tuning is tuning])
 
     def make_places(self, data: TrainingData, architecture: Architecture) -> Places:
+        if architecture.readout == "factorized" and self.settings.core is not None:  # `_start_from_ridge` places them
+            return NoisyMasks(torch.ones(architecture.neurons, *architecture.mask_size))
         kind = self.settings.cortex_map
         cortex = None if kind == "off" else data.cortex
         terms = polynomial_terms(cortex, architecture.neurons, None if kind == "auto" else 1)

@@ -11,7 +11,7 @@ import torch
 from respona.compute.torch_state import own_random_numbers, torch_threads, usual_modes, whole_float32
 from respona.images.data.split import NO_IMAGES
 from respona.images.fused.bridge import fast_operators
-from respona.images.metrics.sums import images_answered, mean_of_defined
+from respona.images.metrics.sums import images_answered
 from respona.images.models.network import Network
 from respona.images.models.prediction import batch_size
 from respona.images.pretrained.transfer import Source
@@ -25,6 +25,7 @@ from respona.images.training.disk_cache import TrialStore
 from respona.images.training.loop import Checkpoint, train
 from respona.images.training.recipe import Recipe
 from respona.images.training.rehearsal import choose_route
+from respona.images.training.wavelet_choice import or_wavelets
 from respona.settings import Progress, no_progress
 
 EXAMPLE_IMAGES, EXAMPLE_VALUES = 100, 2**22  # at most
@@ -54,23 +55,24 @@ def fit_scans(
         progress(note, 1, 1)
     with fast_operators(not route.plain), TrialStore(route.device, folder, features) as store:
         members, layers_tried = assemble(scans, settings, source, route, store, progress)
-        history, validated = train(members, settings.seed, progress, checkpoint)
-        recipes = [member.recipe for member in members]
+        trained = train(members, settings.seed, progress, checkpoint)
         del members  # and their optimisers, before the test predictions take their memory
+        trained, choice_notes = or_wavelets(trained, settings, route, store, progress)
+        recipes, validated = trained.recipes, trained.correlations
         seen = _seen_fingerprints(recipes[0], source)
         records = [_scan_record(recipes, scan, correlations, seen) for scan, correlations in enumerate(validated)]
     log = TrainingLog(
         device=str(route.device),
         precision=route.precision,
-        validation_correlation=mean_of_defined(np.concatenate(validated)),
+        validation_correlation=trained.score,
         layers_tried=layers_tried,
     )
     return FitRecord(
         settings=settings if source is None else settings.model_copy(update={"core": source.name}),
         scans=records,
-        history=history,
+        history=trained.history,
         training=log,
-        notes=[*(source.notes if source else ()), *_notes(recipes, settings), *device_notes],
+        notes=[*(source.notes if source else ()), *choice_notes, *_notes(recipes, settings), *device_notes],
     )
 
 

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
@@ -19,6 +20,7 @@ from respona.errors import UserError
 from respona.images.metrics.sums import correlation, mean_of_defined
 from respona.images.results.fit import HISTORY
 from respona.images.training.member import Arrays, Member
+from respona.images.training.recipe import Recipe
 from respona.io.storage import prefixed, under
 from respona.settings import Progress
 
@@ -27,6 +29,17 @@ class Checkpoint(Protocol):
     def load(self) -> Arrays | None: ...
 
     def save(self, arrays: Arrays) -> None: ...
+
+
+@dataclass(frozen=True)
+class Trained:
+    recipes: list[Recipe]  # the members', without their optimisers
+    history: pd.DataFrame
+    correlations: list[np.ndarray]  # of each scan's neurons, on validation
+
+    @property
+    def score(self) -> float | None:
+        return mean_of_defined(np.concatenate(self.correlations))
 
 
 def _correlations(members: Sequence[Member], scan: int) -> np.ndarray:
@@ -44,10 +57,8 @@ def validate(members: Sequence[Member]) -> list[float]:
     return [math.nan if (mean := mean_of_defined(row)) is None else mean for row in scores]
 
 
-def train(
-    members: Sequence[Member], seed: int, progress: Progress, checkpoint: Checkpoint | None
-) -> tuple[pd.DataFrame, list[np.ndarray]]:
-    """Leaves each member in its best state. Returns the history, and each scan's neurons' validation correlations."""
+def train(members: Sequence[Member], seed: int, progress: Progress, checkpoint: Checkpoint | None) -> Trained:
+    """Leaves each member in its best state."""
     history, epochs = _begin(members, checkpoint), members[0].recipe.epochs
     began = time.perf_counter() - (history[-1][1] if history else 0)
     progress("Training epochs", len(history), epochs)
@@ -77,7 +88,8 @@ def train(
         member.keep_if_better(score)
         member.restore_best()
     final = [_correlations(members, scan)[-1] for scan in range(len(members[0].recipe.feeds))]
-    return pd.DataFrame(history, columns=HISTORY).astype({"epoch": int}), final
+    table = pd.DataFrame(history, columns=HISTORY).astype({"epoch": int})
+    return Trained([member.recipe for member in members], table, final)
 
 
 def _train_epoch(members: dict[int, Member], seed: int, epoch: int) -> list[Tensor]:

@@ -45,7 +45,7 @@ def choose_trunks(
         members(settings, sum(len(data.train) for data in scans)),
     )
     if settings.layer and settings.size:
-        return [_scaled(_cut(whole, settings.layer, settings.size).to(route.device), data)], []
+        return [_scaled(_cut(whole, settings.layer, settings.size), data, route)], []
     kind, drives, best = whole.shape.kind, dict[LayerTrial, Tensor](), None
     layers: tuple[str, ...] = (settings.layer,) if settings.layer else TRIED_LAYERS[kind]
     train, validation = spread(data.train, MOST_TRAINING), spread(data.validation, MOST_VALIDATION)
@@ -65,12 +65,14 @@ def choose_trunks(
             max(left, key=lambda trial: _score(sum(map(drives.__getitem__, chosen), drives[trial]), responses[1]))
         )
     trunks = [_cut(whole, trial.layer, trial.size, trial.width if readout == "gaussian" else 0) for trial in chosen]
-    return [_scaled(trunk.to(route.device), data) for trunk in trunks], list(drives)
+    return [_scaled(trunk, data, route) for trunk in trunks], list(drives)
 
 
-def _scaled(trunk: Trunk, data: TrainingData) -> Trunk:
-    images = data.images[spread(data.shown, SCALING_IMAGES)]
-    trunk.mean, trunk.scale = standardisation(torch.cat([trunk(batch) for batch in images.split(BATCH)]))
+def _scaled(trunk: Trunk, data: TrainingData, route: Route) -> Trunk:
+    trunk, images = trunk.to(route.device), data.images[spread(data.shown, SCALING_IMAGES)]
+    with torch.autocast(route.device.type, torch.bfloat16, enabled=route.precision == "bfloat16"):
+        maps = torch.cat([trunk(batch) for batch in images.split(BATCH)])
+    trunk.mean, trunk.scale = standardisation(maps)
     return trunk
 
 

@@ -65,7 +65,7 @@ def fit_movies(
         core.prepare((pixels, pixels[:0]) for feed in feeds for pixels in start.samples(feed))
         seed_with(settings.seed, index, 0)
         recipes.append(MovieRecipe(settings, feeds, fields))
-    history, _ = train([Member(recipe, route) for recipe in recipes], settings.seed, progress, checkpoint)
+    history = train([Member(recipe, route) for recipe in recipes], settings.seed, progress, checkpoint).history
     release_freed_memory()
     records = [_record(recipes, index, own, source) for index, own in enumerate(fields)]
     validated = mean_of_defined(np.concatenate([record.validation_correlations for record in records]))
