@@ -54,11 +54,12 @@ class Member:
         self.recipe.core.train(self.learning_core)
         steps, done = self.recipe.batches(), len(self.scores)
         progress = (done + (np.arange(len(steps)) + 0.5) / len(steps)) / self.recipe.epochs
-        sums = [
-            self.step(*step, share) for step, share in zip(steps, progress.tolist(), strict=True) if not stop.is_set()
-        ]
+        total = torch.zeros(2, device=self.route.device)  # a tensor kept from each step would pin a hole in the heap
+        for step, share in zip(steps, progress.tolist(), strict=True):
+            if not stop.is_set():
+                total += self.step(*step, share)
         self.publish()
-        return torch.stack(sums).sum(0)
+        return total
 
     def publish(self) -> None:
         self.recipe.core.eval()
