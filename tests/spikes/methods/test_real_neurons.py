@@ -115,7 +115,7 @@ def test_the_time_after_a_unit_is_lost_is_unobserved():
     np.testing.assert_allclose(result.units["baseline_hz"], 10, rtol=0.1)
     np.testing.assert_allclose(result.units["observed_stop"], [600, 300], atol=12)
     assert result.amplitudes.query("unit == 'lost'")["time"].max() < 312
-    assert [entry["which"] for entry in result.dropped if entry["what"] == "time of units"] == [["lost"]]
+    assert [entry["which"] for entry in result.dropped if "is lost" in entry["reason"]] == [["lost"]]
 
 
 def test_a_place_cell_that_is_silent_in_a_new_place_is_not_lost():

@@ -56,7 +56,7 @@ def scores_in_words(neuron: Any) -> str:
         "On test trials, its correlation with the model is {:.3f}.": neuron.correlation,
         "A linear model reaches {:.3f}.": neuron.linear_correlation,
         "Its own repeats reach {:.3f} (the oracle).": neuron.oracle,
-        "Of the variance that is not noise, the model explains {:.0%} (feve).": neuron.feve,
+        "Of the variance that is not noise, the model explains {:z.0%} (feve).": neuron.feve,
         "Its squared correlation with the noise-free responses is about {:.2f} (r2_er).": neuron.r2_er,
     }
     return " ".join(sentence.format(score) for sentence, score in sentences.items() if np.isfinite(score))

@@ -141,8 +141,8 @@ def _part(recording: Recording, job: Job, units: list[UnitResult]) -> Part:
     if absent := [unit.name for unit in units if unit.present is not None]:
         dropped.append(
             {
-                "what": "time of units",
-                "reason": "before it appears, or after it is lost",
+                "what": "stretches of single units",
+                "reason": "before the unit appears, or after it is lost",
                 "count": len(absent),
                 "which": absent,
             }

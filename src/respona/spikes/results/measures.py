@@ -10,7 +10,7 @@ from respona.spikes.results.tables import contrast_name
 from respona.spikes.settings import SpikeSettings
 from respona.spikes.stats.variance import Z_95
 
-ANY_TERM = "any term"
+ALL_TERMS = "all terms together"
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,12 @@ def flags_of(parts: Sequence[Part]) -> dict[str, np.ndarray]:
     """(units,) of 1 or 0: whether each responds at all, encodes each term, and shows each contrast."""
     units, flags = [unit for part in parts for unit in part.fitted], dict[str, np.ndarray]()
     for row, unit in enumerate(units):
-        verdicts = {ANY_TERM: unit.responsive} if np.isfinite(unit.p_value) else {}
+        verdicts = {ALL_TERMS: unit.responsive} if np.isfinite(unit.p_value) else {}
         verdicts |= verdicts_of(unit) | {name: own.differs for name, own in unit.contrasts.items()}
         for name, verdict in verdicts.items():
             flags.setdefault(name, np.full(len(units), np.nan))[row] = verdict
     # With one term, to respond is to encode it.
-    return {ANY_TERM: flags[ANY_TERM]} if len(flags) == 2 and ANY_TERM in flags else flags
+    return {ALL_TERMS: flags[ALL_TERMS]} if len(flags) == 2 and ALL_TERMS in flags else flags
 
 
 def kernel_curves(parts: Sequence[Part]) -> dict[str, Curves]:

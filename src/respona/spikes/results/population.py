@@ -12,7 +12,7 @@ import pandas as pd
 from respona.errors import UserError, counted, listed
 from respona.spikes.results import membership
 from respona.spikes.results.activity import noise_of
-from respona.spikes.results.measures import ANY_TERM, Curves, contrast_curves, flags_of, kernel_curves
+from respona.spikes.results.measures import ALL_TERMS, Curves, contrast_curves, flags_of, kernel_curves
 from respona.spikes.results.membership import SESSION, Nesting
 from respona.spikes.results.records import Part
 from respona.spikes.results.verdicts import discoveries
@@ -196,7 +196,7 @@ class PopulationRecord:
     def _overall(self) -> Iterator[str]:
         yield f"The population has {counted(len(self.nesting.clusters['unit']), 'fitted unit')}."
         table = self.fractions
-        for row in table[(table["by"] == ALL) & (table["term"] == ANY_TERM)].itertuples():
+        for row in table[(table["by"] == ALL) & (table["term"] == ALL_TERMS)].itertuples():
             yield f"{row.fraction:.0%} respond (95% interval {row.low:.0%} to {row.high:.0%})."
 
     def of_groups(self, grouping: Grouping) -> Iterator[str]:

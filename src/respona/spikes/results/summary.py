@@ -149,23 +149,26 @@ def _outlasting(parts: Sequence[Part], settings: SpikeSettings) -> Iterator[str]
             for name, reach in by_type.items():
                 reaches.setdefault(name, []).append(reach)
     units, types = sum(len(part.fitted) for part in parts), {name for part in parts for name in part.kernels}
+    responsive = sum(unit.responsive for part in parts for unit in part.fitted)
+    fewest = min(WORTH_SAYING * units, responsive / 2 or np.inf)  # where few units respond, they are what matters
     wanted = {
-        name: (settings.window_of(name)[0], float(np.quantile(own, 0.75, method="lower")))
+        name: (settings.window_of(name)[0], float(np.quantile(own, 0.75, method="higher")))
         for name, own in reaches.items()
-        if len(own) >= WORTH_SAYING * units
+        if len(own) >= fewest
     }
     if not wanted:
         return
     count = max(len(reaches[name]) for name in wanted)
-    if len(types) == 1 or len(wanted) > MOST_TERMS / 2:
+    if len(types) == 1 or len(types) > MOST_TERMS or len(wanted) > MOST_TERMS / 2:
         starts, stops = zip(*wanted.values(), strict=True)
         option = f"--window {min(starts):g} {max(stops):.3g}"
     else:
         option = "--windows " + ",".join(f"{name}={start:g}:{stop:.3g}" for name, (start, stop) in wanted.items())
+    in_most = " in most" * any(max(reaches[name]) > stop for name, (_, stop) in wanted.items())
     up_to = "up to " if len(wanted) > 1 and count > 1 else ""
     yield (
         f"In {up_to}{counted(count, 'unit')} the response goes on beyond the window, "
-        f"and was kept out of the baseline. {option} would cover it."
+        f"and was kept out of the baseline. {option} would cover it{in_most}."
     )
 
 
