@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from respona import UserError
-from respona.spikes.data.signals import parse_signals
+from respona.spikes.data.signals import Signal, parse_signals
+from respona.spikes.design.sampling import values_at
 
 TIMES, SPEED = np.array([0.0, 0.1, 0.2, 5.0]), np.array([1.0, np.nan, 3.0, 4.0])
 
@@ -48,3 +49,13 @@ def test_a_doubtful_signal_is_refused(given, wanted, cause):
 
 def test_only_the_wanted_signals_are_checked():
     assert list(parse_signals({"speed": (TIMES, SPEED), "bad": (TIMES, SPEED[:2])}, ["SPEED"])) == ["speed"]
+
+
+def test_signals_of_several_rates_may_share_a_table():
+    camera, pupil = np.arange(300) / 30, np.arange(500) / 50 + 0.001
+    x = np.where(np.arange(300) == 100, np.nan, np.sin(camera))  # one frame was lost
+    table = pd.DataFrame({"time": camera, "x": x}).merge(pd.DataFrame({"time": pupil, "pupil": pupil**2}), how="outer")
+    signals, between = parse_signals(table), np.arange(0.01, 9.9, 0.01) + 0.0005
+    for name, alone in {"x": Signal(camera, x), "pupil": Signal(pupil, pupil**2)}.items():
+        np.testing.assert_allclose(values_at(signals[name], between), values_at(alone, between))
+    assert np.isnan(values_at(signals["x"], between)).sum() == 7  # from 3.3 to 3.367 s

@@ -17,6 +17,9 @@ from respona.spikes.data.sorting import Sorting
 from respona.spikes.data.trace_tables import as_table, seconds_in, time_name
 from respona.spikes.data.trials import refuse_restart
 
+LONGEST_USUAL_STEP = 1.6  # of the median one. Where a sample is missing, the step is twice that.
+FEWEST_SAMPLES = 10  # that show what step is usual
+
 
 @dataclass(frozen=True)
 class Signal:
@@ -126,4 +129,14 @@ def _checked(name: str, given_times: Any, given_values: Any) -> Signal:
                 "time, or choose rows with --where."
             )
         values = values[firsts]
-    return Signal(times, values)
+    return _on_its_own_rows(Signal(times, values))
+
+
+def _on_its_own_rows(signal: Signal) -> Signal:
+    """Signals of several rates may share a table. A blank between samples as close as usual is then no gap."""
+    if not FEWEST_SAMPLES <= len(known := np.flatnonzero(np.isfinite(signal.values))) < len(signal.values):
+        return signal
+    steps = np.diff(signal.times[known])
+    is_usual = np.r_[False, steps <= LONGEST_USUAL_STEP * np.median(steps), False]
+    kept = np.isfinite(signal.values) | ~is_usual[np.searchsorted(known, np.arange(len(signal.values)))]
+    return Signal(signal.times[kept], signal.values[kept])
