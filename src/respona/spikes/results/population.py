@@ -249,7 +249,8 @@ def _column_names(by: str | Sequence[str]) -> list[str]:
 
 def _table(rows: list[Row], columns: str) -> pd.DataFrame:
     table = pd.DataFrame(rows, columns=columns.split())
-    return table.astype({"animals": "Int64"}) if "animals" in table else table
+    types = {"animals": "Int64", "p_value": "float"}  # also without rows, as in a run that has no kernel
+    return table.astype({name: own for name, own in types.items() if name in table})
 
 
 def _judged(table: pd.DataFrame) -> pd.DataFrame:
