@@ -81,6 +81,7 @@ def predict(
     trials: Path | None = None,
     event_times: str | None = None,
     event_unit: Literal["s", "ms", "us"] | None = None,
+    recording: str | None = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Predict each unit's mean rate under new events and signals.
@@ -94,10 +95,11 @@ def predict(
         trials: Table of start and stop, for the baseline's course within a trial. Default: it is flat.
         event_times: The events' column. Default: as in the fit.
         event_unit: Of their times. Default: as in the fit.
+        recording: Predict only this recording's units. Default: all.
     """
     respona.spikes.predict(
         run, events=events, phase=phase, signals=signals, trials=trials, out=out, event_times=event_times,
-        event_unit=event_unit, overwrite=overwrite, keep=False,
+        event_unit=event_unit, recording=recording, overwrite=overwrite, keep=False,
     )  # fmt: skip
     print(f"Wrote {out}")
 

@@ -148,6 +148,7 @@ def predict(
     out: str | Path | None = None,
     event_times: str | None = None,
     event_unit: str | None = None,
+    recording: str | None = None,
     overwrite: bool = False,
     keep: bool = True,
 ) -> pd.DataFrame:
@@ -166,7 +167,7 @@ def predict(
     reading, settings, parts = (
         reading_for_new_events(Path(run), event_times, event_unit),
         result.settings,
-        result.records,
+        result.records if recording is None else result.records_of(recording),
     )
     given = (
         None if events is None else readers.read_events(_file(events), reading, settings),

@@ -153,16 +153,25 @@ class Findings:
         )
 
     def predict(
-        self, events: Any = None, *, phase: Any = None, signals: Any = None, trials: Any = None, times: Any = None
+        self,
+        events: Any = None,
+        *,
+        phase: Any = None,
+        signals: Any = None,
+        trials: Any = None,
+        times: Any = None,
+        recording: str | None = None,
     ) -> pd.DataFrame:
         """Each unit's mean rate under new events and signals, as a table of `unit`, `time` and `rate`.
 
         They take the forms that the fit took. With `trials`, the baseline follows its course within a trial. By
-        default `times` are the middles of bins that cover the signals, and a window before and after the events.
+        default `times` are the middles of bins that cover the signals, and a window before and after the events. With
+        `recording`, only its units are predicted.
         """
-        inputs = prediction.new_inputs(self.records, self.settings, events, phase, signals, trials)
-        times = prediction.times_to_predict(self.records, self.settings, inputs, times)
-        return prediction.whole(self.records, self.settings, inputs, times)
+        parts = self.records if recording is None else self.records_of(recording)
+        inputs = prediction.new_inputs(parts, self.settings, events, phase, signals, trials)
+        times = prediction.times_to_predict(parts, self.settings, inputs, times)
+        return prediction.whole(parts, self.settings, inputs, times)
 
     def amplitude_matrix(
         self, kernel: str | None = None, *, recording: str | None = None, column: str = "amplitude"

@@ -177,7 +177,8 @@ def in_pieces(
     for part in (part for part in parts if part.fitted):
         if lacking := [name for name in inputs.events.types if name not in part.recorded.inputs.events.types]:
             raise UserError(
-                f"The recording {part.recording!r} has no kernel for {listed(lacking)}. Remove those events."
+                f"The recording {part.recording!r} has no kernel for {listed(lacking)}. Remove those events, or "
+                "predict one recording at a time with --recording."
             )
         model, step = RateModel(part, settings, inputs, times), max(ROWS_AT_ONCE // max(len(times), 1), 1)
         for first in range(0, len(part.fitted), step):
