@@ -48,7 +48,9 @@ def is_clock(column: pd.Series) -> bool:
     return column.dtype.kind == "M" or any(_CLOCK.fullmatch(str(cell).strip()) for cell in first)
 
 
-def to_numbers(column: pd.Series, separator: str = ",", blanks: bool = False) -> np.ndarray:
+def to_numbers(
+    column: pd.Series, separator: str = ",", blanks: bool = False, rows: np.ndarray | None = None
+) -> np.ndarray:
     """Finite floats, or with `blanks` NaN. Wall-clock times become seconds since 1970, or without dates midnight."""
     values = column
     if column.dtype.kind not in "iuf":
@@ -63,8 +65,9 @@ def to_numbers(column: pd.Series, separator: str = ",", blanks: bool = False) ->
         bad = bad[~(column.iloc[bad].isna() | column.iloc[bad].isin(MISSING)).to_numpy()]
     if len(bad):
         held = "nothing" if pd.isna(column.iloc[bad[0]]) else listed([column.iloc[bad[0]]])
+        row = bad[0] if rows is None else rows[bad[0]]
         raise UserError(
-            f"Column {column.name!r} holds {held} in row {bad[0] + 1} below the header, where a number "
+            f"Column {column.name!r} holds {held} in row {row + 1} below the header, where a number "
             f"such as 12.5 belongs ({len(bad):,} such in all). Correct or remove those rows."
         )
     return numbers

@@ -190,14 +190,17 @@ def _without_padding(table: pd.DataFrame, numbers: Sequence[str]) -> pd.DataFram
     return (table if filled.all() else table[filled]).reset_index(drop=True)
 
 
-def numbers_or_labels(values: Any, name: str) -> pd.Series:
-    """Floats if most of the values are numbers, and text otherwise. A blank or NA is missing."""
+def numbers_or_labels(values: Any, name: str, rows: np.ndarray | None = None) -> pd.Series:
+    """Floats if most of the values are numbers, and text otherwise. A blank or NA is missing.
+
+    `rows` say where in the file the values stand, if they are not its whole column.
+    """
     column = pd.Series(np.asarray(values), name=name)
     if column.dtype.kind not in "iufb":
         column = column.where(column.notna() & ~column.isin(MISSING)).map(str, na_action="ignore").astype(object)
         if pd.to_numeric(column.dropna().str.replace(",", "."), errors="coerce").notna().mean() <= 0.5:
             return column
-    return pd.Series(to_numbers(column.astype(float) if column.dtype == bool else column, ",", blanks=True))
+    return pd.Series(to_numbers(column.astype(float) if column.dtype == bool else column, ",", True, rows))
 
 
 @contextmanager

@@ -47,7 +47,7 @@ def parse_modulators(given: Any) -> tuple[tuple[str, str], ...]:
 
 
 def parse_curves(given: Any) -> tuple[str, ...]:
-    curves = [own if isinstance(own, str) else ":".join(map(str, own)) for own in _items(given)]
+    curves = [(own if isinstance(own, str) else ":".join(map(str, own))).lower() for own in _items(given)]
     if strange := [
         curve for curve in curves if curve.count(":") > 1 or len({*curve.split(":"), ""}) < curve.count(":") + 2
     ]:
@@ -56,9 +56,13 @@ def parse_curves(given: Any) -> tuple[str, ...]:
 
 
 def parse_periods(given: Any) -> dict[str, float | None] | tuple[()]:
-    periods = {name: None if period in ("", None) else float(period) for name, period in _named(given).items()}
-    if any(period is not None and not period > 0 for period in periods.values()):
-        raise ValueError("A period must be above zero")
+    named, wrong = _named(given), ValueError("A period must be a number above zero, as in heading=180")
+    try:
+        periods = {name: None if period in ("", None) else float(period) for name, period in named.items()}
+    except (TypeError, ValueError):
+        raise wrong from None
+    if any(period is not None and not 0 < period < float("inf") for period in periods.values()):
+        raise wrong
     return periods or ()
 
 

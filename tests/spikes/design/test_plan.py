@@ -65,7 +65,7 @@ def seen(design):
         ({"slot": 0.002}, "--slot needs --noise binomial"),
         ({"sample_rate": 30_000}, "some are not whole"),
         ({"covariates": "dose"}, "no column 'dose'"),
-        ({"events": {"time": [1, 2], "dose": [3, 3]}, "covariates": "dose"}, "does not vary"),
+        ({"events": {"time": [3, 1, 2], "dose": ["3 mM", "1", "2"]}, "covariates": "dose"}, "'3 mM' in row 1"),
         ({"events": {"time": [1, 2, 3], "dose": ["1", "2", "3 mM"]}, "covariates": "dose"}, "'3 mM' in row 3"),
         ({"noise": "gaussian"}, "--sample-rate"),
         ({"noise": "gaussian", "spikes": {"unit": [1] * 5, "time": range(5)}}, "leave out --noise gaussian"),

@@ -121,6 +121,7 @@ SIGNALS = {"time": TIMES, "x": np.sin(TIMES), "flat": 0 * TIMES}
         (None, {"windows": "a=1"}, "needs a start and a stop"),
         (None, {"modulators": "a:dose"}, "no column 'dose'"),
         (None, {"modulators": "a:same"}, "does not vary"),
+        (None, {"covariates": "same"}, "does not vary"),
         (None, {"duration": "lasts"}, "events of 'b' last"),
         (None, {"compare": "a,b", "windows": "a=0:2"}, "one window"),
         (None, {"groups": "both=a+c"}, "has 'c', and the terms are"),
@@ -129,11 +130,35 @@ SIGNALS = {"time": TIMES, "x": np.sin(TIMES), "flat": 0 * TIMES}
         (SIGNALS, {"tuning": "flat"}, "does not vary"),
         (SIGNALS, {"tuning": "x", "circular": "x"}, "no full turn"),
         (SIGNALS | {"time": TIMES + 500}, {"filters": "x=0:1"}, "different clocks"),
+        (SIGNALS | {"time": TIMES * 1000}, {"tuning": "x"}, "milliseconds or samples"),
+        (SIGNALS, {"tuning": "x:X"}, "one signal, or two"),
+        (SIGNALS, {"tuning": "x", "circular": "x=turn"}, "a number above zero"),
+        (SIGNALS, {"tuning": "x", "circular": "x=inf"}, "a number above zero"),
     ],
 )
 def test_mistakes_in_a_model_are_named(signals, settings, cause):
     with pytest.raises(UserError, match=cause):
         planned(EVENTS, signals, **settings)
+
+
+@pytest.mark.parametrize(("name", "settings"), [("a:dose", {"modulators": "a:dose"}), ("a/1", {"kernels": 2})])
+def test_an_event_type_may_not_have_another_kernels_name(name, settings):
+    with pytest.raises(UserError, match="names both an event type"):
+        planned(EVENTS | {"type": ["a", name] * 48, "dose": np.arange(96)}, **settings)
+
+
+def test_a_column_holds_numbers_for_one_type_and_labels_for_another():
+    design = planned(EVENTS | {"value": ["1", "left", "4", "right"] * 24}, modulators="a:value,a:Value,b:value,b:time")
+    assert [term.name for term in design.modulators] == ["a:value", "b:value=right", "b:time"]
+    numbers, labels, times = (term.weights(design.inputs) * term.covariate.scale for term in design.modulators)
+    np.testing.assert_allclose([numbers, labels], [[-1.5, 1.5] * 24, [-0.5, 0.5] * 24])
+    np.testing.assert_allclose(times, np.arange(3, 98, 2) - 50)
+
+
+def test_new_events_may_have_only_the_labels_that_look_like_numbers():
+    (term,) = planned(EVENTS | {"odor": ["air", "", "mint", "", "2", ""] * 16}, modulators="a:odor").modulators[:1]
+    new = planned({"time": [5, 9], "type": ["a", "a"], "odor": [2, 2]}).inputs
+    np.testing.assert_allclose(term.weights(new) * term.covariate.scale, -1 / 3)
 
 
 def test_terms_that_cannot_be_told_apart_are_named():

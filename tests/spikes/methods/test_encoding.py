@@ -169,6 +169,6 @@ def test_durations_are_in_the_unit_of_their_events(task, tmp_path):
     model = {"duration": "lasts", "event_unit": "ms", "where": "type == tone", "window": (0, 0.3), "report": False}
     fitted = respona.spikes.fit(files["spikes"], events=tmp_path / "events.csv", out=tmp_path / "run", **model)
     np.testing.assert_allclose(
-        fitted.records[0].recorded.inputs.events.column("lasts"), data.events["duration"].dropna()
+        fitted.records[0].recorded.inputs.events.columns["lasts"].astype(float), data.events["duration"].dropna()
     )
     assert fitted.kernel_names == ["tone"] and "tone" in result.kernel_names

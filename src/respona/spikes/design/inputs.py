@@ -39,11 +39,12 @@ class EventList:
         """Their indices."""
         return np.flatnonzero(self.kinds == self.types.index(name)) if name in self.types else np.empty(0, np.intp)
 
-    def column(self, name: str) -> pd.Series:
-        """As numbers or as labels, with NaN for a blank."""
-        if (key := column_key(name)) not in self.columns:
-            raise UserError(f"The events have no column {name!r}, only {listed(['time', *self.columns])}.")
-        return numbers_or_labels(self.columns[key], key).rename(key)
+    def column(self, name: str, events: np.ndarray) -> pd.Series:
+        """Of these events, with NaN for a blank. It may hold numbers for one type, and labels for another."""
+        columns = {"time": self.arrivals} | self.columns
+        if (key := column_key(name)) not in columns:
+            raise UserError(f"The events have no column {name!r}, only {listed(columns)}.")
+        return numbers_or_labels(columns[key][events], key, self.rows[events]).rename(key)
 
 
 @dataclass(frozen=True)

@@ -7,22 +7,30 @@ from typing import Any
 import numpy as np
 
 from respona.errors import UserError, listed
+from respona.io.tables import column_key
 from respona.spikes.data import breathing
 from respona.spikes.data.observed import observed_time, touches
 from respona.spikes.data.recording import Recording
-from respona.spikes.design import confounds, limits
+from respona.spikes.design import confounds, limits, sampling
 from respona.spikes.design.blocks import Blocks, longest_block
 from respona.spikes.design.confounds import Confound
-from respona.spikes.design.covariates import Covariate, amplitude_covariates
+from respona.spikes.design.covariates import (
+    Covariate,
+    References,
+    amplitude_columns,
+    amplitude_covariates,
+    common_references,
+)
 from respona.spikes.design.inputs import EventList, Inputs, breaths_elsewhere, onsets_of, repeats
 from respona.spikes.design.matrix import DesignMatrix
 from respona.spikes.design.spectra import Spectra
-from respona.spikes.design.terms import TERMS, Kernel, Term
+from respona.spikes.design.terms import TERMS, Kernel, Modulator, Term
 from respona.spikes.design.timeline import Timeline
 from respona.spikes.settings import SpikeSettings, bins_in
 from respona.status import record_dropped
 
 TRANSIENT = (3.0, 0.01, 600)  # a trace's kernel is followed at least so long, in steps no finer, and no more of them
+SLOW_SAMPLES, LONGER_SIGNAL = 0.03, 100  # a signal of steps so long, and so many times the units' span, is not in s
 Dropped = list[dict[str, Any]]
 
 
@@ -53,6 +61,7 @@ class Design:
         seen = {kernel.name: kernel.seen(inputs, blocks) for kernel in kernels}
         _check_events(inputs, kernels, seen, blocks, settings)
         terms = [term for kind in TERMS for term in kind.planned(settings, inputs, blocks)]
+        _check_own_names(terms, settings)
         listed_terms = [term for term in terms if term.table]
         limits.check_coefficients(len(listed_terms), sum(term.size for term in listed_terms), len(blocks))
 
@@ -63,7 +72,10 @@ class Design:
         )
         dropped += record_dropped("kernels", {"no event in the observed time": lost})
         notes = [f"No window of {listed(lost)} reaches into the observed time, so it has no kernel. See --windows."]
-        return cls(inputs, blocks, terms, dropped, amplitude_covariates(settings, inputs, seen), notes * bool(lost))
+        design = cls(inputs, blocks, terms, dropped, amplitude_covariates(settings, inputs, seen), notes * bool(lost))
+        if constant := design.constant_columns(settings):
+            design.notes.append(f"Some units have no effect of {listed(constant)}, which never varied in their events.")
+        return design
 
     @cached_property
     def matrix(self) -> DesignMatrix:
@@ -81,6 +93,23 @@ class Design:
     def kernels(self) -> dict[str, Kernel]:
         """By event type."""
         return {term.name: term for term in self.terms if type(term) is Kernel}
+
+    @property
+    def modulators(self) -> list[Modulator]:
+        return [term for term in self.terms if isinstance(term, Modulator)]
+
+    def constant_columns(self, settings: SpikeSettings) -> list[str]:
+        """The modulators and covariates that were asked for, and do not vary among its events."""
+        wanted = [f"{name}:{column_key(column)}" for name, column in settings.modulated if name in self.kernels]
+        found = {term.group for term in self.modulators} | {own.column for own in self.covariates}
+        return [name for name in [*wanted, *amplitude_columns(settings)] if name not in found]
+
+    def against(self, references: References, settings: SpikeSettings) -> "Design":
+        """With its columns of labels measured against these."""
+        modulators = iter(Modulator.planned(settings, self.inputs, self.blocks, references))
+        terms = [next(modulators) if isinstance(term, Modulator) else term for term in self.terms]
+        seen = {name: kernel.seen(self.inputs, self.blocks) for name, kernel in self.kernels.items()}
+        return replace(self, terms=terms, covariates=amplitude_covariates(settings, self.inputs, seen, references))
 
     @property
     def predicting(self) -> list[Term]:
@@ -112,6 +141,14 @@ class Design:
         return replace(self)
 
 
+def with_common_references(designs: list[Design], settings: SpikeSettings) -> list[Design]:
+    """So that `move:side=right` means the same in all recordings, though only some have a third label."""
+    references = common_references(
+        own for design in designs for own in [*design.covariates, *(term.covariate for term in design.modulators)]
+    )
+    return [design.against(references, settings) for design in designs] if references else designs
+
+
 def check_names(designs: list[Design], settings: SpikeSettings) -> None:
     """What the settings name must be in some recording, though not in all."""
     types = list(dict.fromkeys(name for design in designs for name in design.inputs.events.types))
@@ -123,6 +160,7 @@ def check_names(designs: list[Design], settings: SpikeSettings) -> None:
     for option, names in named.items():
         if unknown := [name for name in names if name not in types]:
             raise UserError(f"{option} names {listed(unknown)}, and the event types are {listed(types) or 'none'}.")
+    _check_columns_vary(designs, settings)
     for first, second in settings.compared:
         if settings.window_of(first) != settings.window_of(second):
             raise UserError(f"--compare needs one window for {first!r} and {second!r}. See --windows.")
@@ -136,12 +174,34 @@ def check_names(designs: list[Design], settings: SpikeSettings) -> None:
             raise UserError(f"The group {name!r} has {listed(unknown)}, and the terms are {listed(terms, 30)}.")
 
 
+def _check_columns_vary(designs: list[Design], settings: SpikeSettings) -> None:
+    for event_type, column in settings.modulated:
+        having = [design for design in designs if event_type in design.kernels]
+        if having and all(f"{event_type}:{column_key(column)}" in own.constant_columns(settings) for own in having):
+            raise UserError(f"The column {column!r} does not vary among the events of {event_type!r}. Leave it out.")
+    for column in amplitude_columns(settings):
+        if all(column in design.constant_columns(settings) for design in designs):
+            raise UserError(f"The covariate {column!r} does not vary among any kernel's events. Leave it out.")
+
+
+def _check_own_names(terms: list[Term], settings: SpikeSettings) -> None:
+    """No event type may be called as a modulator or a component is."""
+    types = {term.name for term in terms if type(term) is Kernel}
+    ours = {name for term in terms if isinstance(term, Modulator) for name in (term.name, term.group)}
+    if settings.kernels > 1 or settings.amplitudes == "signed":
+        ours |= {f"{name}/{number + 1}" for name in types for number in range(settings.kernels)}
+    if both := sorted(types & ours):
+        raise UserError(f"{listed(both)} names both an event type and a part of another type's response. Rename it.")
+
+
 def _check_signals(recording: Recording, settings: SpikeSettings) -> None:
     if recording.signals and not settings.signal_names:
         raise UserError(f"Say how the signals act, with --filters or --tuning. They are {listed(recording.signals)}.")
     if missing := [name for name in settings.signal_names if name not in recording.signals]:
         present = f"only {listed(recording.signals)}" if recording.signals else "since no --signals were given"
         raise UserError(f"There is no signal {listed(missing)}, {present}.")
+    for name in settings.signal_names:
+        _check_seconds(name, recording)
     if recording.events is not None and (both := set(settings.signal_names) & set(recording.events.names)):
         raise UserError(f"{listed(both)} names both a signal and an event type. Rename one.")
     if recording.events is None and (
@@ -152,6 +212,16 @@ def _check_signals(recording: Recording, settings: SpikeSettings) -> None:
         idle := settings.changed("amplitudes", *["method", "window"] * bool(recording.signals))
     ):
         raise UserError(f"{idle[0]} needs the events' times: give --events.")
+
+
+def _check_seconds(name: str, recording: Recording) -> None:
+    """A signal in milliseconds covers the spikes' time too, with its first moments, and would seem to do nothing."""
+    signal, (first, last) = recording.signals[name], recording.span
+    if sampling.interval(signal) >= SLOW_SAMPLES and np.ptp(signal.times) > LONGER_SIGNAL * (last - first):
+        raise UserError(
+            f"The signal {name!r} runs from {signal.times[0]:g} to {signal.times[-1]:g} s, and the units from "
+            f"{first:g} to {last:g} s. Are its times milliseconds or samples? Give seconds, or see --event-unit."
+        )
 
 
 def _usable_events(recording: Recording, settings: SpikeSettings) -> tuple[EventList, np.ndarray | None, Dropped]:

@@ -11,7 +11,7 @@ from respona.spikes.data.clock import inside
 from respona.spikes.data.observed import NothingSeen, by_observed_time
 from respona.spikes.data.recording import Recording
 from respona.spikes.design.inputs import plain_column
-from respona.spikes.design.plan import Design, check_names
+from respona.spikes.design.plan import Design, check_names, with_common_references
 from respona.spikes.methods import known_events, scheduling, shared, signed, unknown_events
 from respona.spikes.methods.job import Job
 from respona.spikes.methods.unit import UnitData, fit_means
@@ -50,8 +50,8 @@ def plan(recording: Recording, settings: SpikeSettings) -> list[Plan]:
 
 
 def fit_parts(plans: Iterable[Plan], settings: SpikeSettings, progress: Progress = no_progress) -> list[Part]:
-    recordings, designs = zip(*plans, strict=True)
-    check_names(list(designs), settings)
+    recordings, planned = zip(*plans, strict=True)
+    check_names(designs := with_common_references(list(planned), settings), settings)
     jobs, data = [Job(design, settings) for design in designs], [_unit_data(recording) for recording in recordings]
     total, workers, searching = sum(map(len, data)), scheduling.cores(settings.n_jobs), designs[0].search is not None
     for unit in [unit for units in data for unit in units][:: -(-total // ADVISING_UNITS)]:

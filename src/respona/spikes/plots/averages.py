@@ -56,7 +56,7 @@ class EventAverages:
     part: Part
     settings: SpikeSettings
     cells: int = CELLS
-    _columns: dict[str, pd.Series] = field(default_factory=dict, init=False)
+    _columns: dict[tuple[str, str], pd.Series] = field(default_factory=dict, init=False)
     _stretches: dict[tuple[float, int], Aligned] = field(default_factory=dict, init=False)
 
     def around(self, activity: UnitActivity, wanted: Collection[str] | None = None) -> dict[str, AroundEvents]:
@@ -122,11 +122,12 @@ class EventAverages:
             for name, seen in self.part.recorded.seen.items()
         )
 
-    def column(self, name: str, indices: np.ndarray) -> pd.Series:
-        """Of these events."""
-        if name not in self._columns:
-            self._columns[name] = self.part.recorded.inputs.events.column(name)
-        return self._columns[name].iloc[indices]
+    def column(self, name: str, event_type: str, indices: np.ndarray) -> pd.Series:
+        """Of these events of one type."""
+        if (name, event_type) not in self._columns:
+            seen = self.part.recorded.seen[event_type]
+            self._columns[name, event_type] = self.part.recorded.inputs.events.column(name, seen).set_axis(seen)
+        return self._columns[name, event_type].loc[indices]
 
 
 def conditions_of(values: pd.Series) -> dict[str, np.ndarray]:

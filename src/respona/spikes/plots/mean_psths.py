@@ -34,7 +34,7 @@ def _panels(
     if not parts:
         return []
     # The conditions are the same in all recordings.
-    values = [averages_of(part).column(column, averages_of(part).chosen[event_type]) for part in parts]
+    values = [averages_of(part).column(column, event_type, averages_of(part).chosen[event_type]) for part in parts]
     conditions, stops = conditions_of(pd.concat(values)), np.cumsum([len(own) for own in values])
     units = [(place, unit) for place, part in enumerate(parts) for unit in part.fitted]
     psths, baselines = {name: list[tuple[np.ndarray, np.ndarray]]() for name in conditions}, []

@@ -156,7 +156,7 @@ class UnitFigures:
     def _by_conditions(self, event_type: str, panels: EventPanels) -> list[Panel]:
         found = []
         for column, term in {term.covariate.column: term for term in self._modulators(event_type)}.items():
-            conditions = conditions_of(self.averages.column(column, panels.events.indices))
+            conditions = conditions_of(self.averages.column(column, event_type, panels.events.indices))
             averages = {name: panels.events.means(chosen) for name, chosen in conditions.items()}
             note = self.verdicts.of_term(term.group)
             if len(term.covariate.levels) > MOST_LEVELS:
@@ -172,7 +172,7 @@ class UnitFigures:
         found: dict[str, dict[str, np.ndarray]] = {}
         for name in (name for name in dict.fromkeys(names) if name in part.recorded.inputs.events.columns):
             try:
-                conditions = conditions_of(self.averages.column(name, part.recorded.seen[event_type]))
+                conditions = conditions_of(self.averages.column(name, event_type, part.recorded.seen[event_type]))
             except UserError:  # a column that the fit did not use may mix numbers and text
                 continue
             found |= {name: conditions} if len(conditions) > 1 else {}

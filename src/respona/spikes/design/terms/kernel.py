@@ -78,7 +78,7 @@ def durations(events: EventList, column: str | None, event_type: str) -> np.ndar
     own = events.of_type(event_type)
     if not column or not len(own):
         return np.zeros(len(own))
-    values = events.column(column).iloc[own]
+    values = events.column(column, own)
     if values.isna().all():
         return np.zeros(len(own))
     if values.dtype.kind != "f" or not values.between(0, LONGEST_EVENT).all():

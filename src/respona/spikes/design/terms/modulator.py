@@ -5,9 +5,9 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from respona.errors import UserError
+from respona.io.tables import column_key
 from respona.spikes.design.blocks import Blocks
-from respona.spikes.design.covariates import Covariate, covariates_of
+from respona.spikes.design.covariates import Covariate, References, covariates_of
 from respona.spikes.design.inputs import Inputs
 from respona.spikes.design.terms.kernel import Kernel
 from respona.spikes.settings import SpikeSettings
@@ -22,18 +22,18 @@ class Modulator(Kernel):
     is_signed: ClassVar[bool] = True
 
     @classmethod
-    def planned(cls, settings: SpikeSettings, inputs: Inputs, blocks: Blocks) -> list[Self]:
+    def planned(
+        cls, settings: SpikeSettings, inputs: Inputs, blocks: Blocks, references: References | None = None
+    ) -> list[Self]:
         kernels, modulators = {kernel.name: kernel for kernel in Kernel.planned(settings, inputs, blocks)}, []
-        for event_type, column in settings.modulated:
+        for event_type, column in dict.fromkeys((name, column_key(column)) for name, column in settings.modulated):
             if (kernel := kernels.get(event_type)) is None:
                 continue
-            values = inputs.events.column(column).iloc[kernel.seen(inputs, blocks)]
-            if not (covariates := covariates_of(values, event_type)):
-                raise UserError(
-                    f"The column {column!r} does not vary among the events of {event_type!r}. Leave it out."
-                )
-            for covariate in covariates:
+            values = inputs.events.column(column, kernel.seen(inputs, blocks))
+            for covariate in covariates_of(values, event_type, references):
                 name = f"{event_type}:{covariate.column}" + ("" if covariate.level is None else f"={covariate.level}")
+                if references and covariate.levels and covariate.levels[0] != references[event_type, column]:
+                    name += f" against {covariate.levels[0]}"  # so that it is not pooled with other recordings'
                 lags = kernel.start, kernel.bin, kernel.size, kernel.smooth
                 modulators.append(cls(name, *lags, kernel.duration, covariate=covariate))
         return modulators
@@ -52,4 +52,4 @@ class Modulator(Kernel):
 
     def weights(self, inputs: Inputs) -> np.ndarray:
         own = inputs.events.of_type(self.event_type)
-        return self.covariate.standardised(inputs.events.column(self.covariate.column).iloc[own]) if len(own) else own
+        return self.covariate.standardised(inputs.events.column(self.covariate.column, own)) if len(own) else own
