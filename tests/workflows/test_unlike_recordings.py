@@ -57,6 +57,23 @@ def test_a_column_need_not_vary_in_every_recording_nor_a_type_occur(tmp_path):
     pd.testing.assert_frame_equal(rates, result.predict(pd.read_csv(folders[0] / "events.csv"), recording="a/spikes"))
 
 
+def test_factors_serve_the_recordings_that_have_enough_units(tmp_path):
+    folders = [session(tmp_path / name, ["left", "right"]) for name in ("a", "bb")]
+    pd.read_csv(folders[1] / "spikes.csv").query("unit == 0").to_csv(folders[1] / "spikes.csv", index=False)
+    result = fit(folders, factors=1, window=(0, 0.5))
+    assert list(result.units["shared_variance"].notna()) == [True, True, False]
+    informed = result.amplitudes.groupby("recording", observed=True)["informed_amplitude"].count()
+    assert list(informed > 0) == [True, False]
+
+
+def test_one_model_file_serves_a_simulation_and_its_fit(tmp_path):
+    events, model = session(tmp_path / "a", ["left", "right"]) / "events.csv", tmp_path / "model.toml"
+    model.write_text('where = "side == left"\nnoise = "gaussian"\nwindow = [0, 0.5]\njobs = 1', "utf-8")
+    made = respona.spikes.simulate(units=2, events=events, model=model, out=tmp_path / "made")
+    assert len(made.events) == (pd.read_csv(events)["side"] == "left").sum()
+    assert made.fit().units["samples"].min() > 1000
+
+
 def test_recordings_with_only_tuning_get_a_report(tmp_path):
     result = fit([session(tmp_path / name, ["left"]) for name in ("a", "bb")], ("spikes", "signals"), tuning="speed")
     assert (tmp_path / "run/report.html").exists() and len(result.population().plot().numbers)

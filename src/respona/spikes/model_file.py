@@ -15,4 +15,4 @@ def with_model_file(path: str | Path | None, settings: dict[str, Any]) -> dict[s
         kept = tomllib.loads(Path(path).read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
         raise UserError(f"{path} cannot be read as a TOML file of settings ({error}).") from None
-    return {name.replace("-", "_"): value for name, value in kept.items()} | settings
+    return {"n_jobs" if name == "jobs" else name.replace("-", "_"): value for name, value in kept.items()} | settings

@@ -1,6 +1,6 @@
 """The options that describe a model's terms: as text on the command line, and as lists and mappings in Python."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any
 
 from cyclopts import Parameter
@@ -40,14 +40,14 @@ def parse_windows(given: Any) -> dict[str, Any] | tuple[()]:
 def parse_modulators(given: Any) -> tuple[tuple[str, str], ...]:
     if isinstance(given, Mapping):
         given = [(name, column) for name, columns in given.items() for column in _items(columns)]
-    pairs = [own.rpartition(":")[::2] if isinstance(own, str) else own for own in _items(given)]
+    pairs = [own.rpartition(":")[::2] if isinstance(own, str) else _listed(own) for own in _items(given)]
     if strange := [pair for pair in pairs if len(pair) != 2 or "" in pair]:
         raise ValueError(f"{':'.join(map(str, strange[0])).strip(':')!r} needs a type and a column, as in cue:contrast")
     return tuple(dict.fromkeys((str(name).strip(), str(column).strip()) for name, column in pairs))
 
 
 def parse_curves(given: Any) -> tuple[str, ...]:
-    curves = [(own if isinstance(own, str) else ":".join(map(str, own))).lower() for own in _items(given)]
+    curves = [(own if isinstance(own, str) else ":".join(map(str, _listed(own)))).lower() for own in _items(given)]
     if strange := [
         curve for curve in curves if curve.count(":") > 1 or len({*curve.split(":"), ""}) < curve.count(":") + 2
     ]:
@@ -67,10 +67,12 @@ def parse_periods(given: Any) -> dict[str, float | None] | tuple[()]:
 
 
 def parse_pairs(given: Any) -> tuple[tuple[str, str], ...]:
-    given = [given] if isinstance(given, str) else list(given)
+    given = _listed(given)
     if len(given) == 2 and all(isinstance(own, str | int) and "," not in str(own) for own in given):
         given = [given]
-    pairs = [[str(name).strip() for name in (own.split(",") if isinstance(own, str) else own)] for own in given]
+    pairs = [
+        [str(name).strip() for name in (own.split(",") if isinstance(own, str) else _listed(own))] for own in given
+    ]
     if any(len(pair) != 2 or len({*pair, ""}) < 3 for pair in pairs):
         raise ValueError("Give two different event types, as in left,right. Repeat the option for more pairs")
     return tuple(dict.fromkeys((first, second) for first, second in pairs))
@@ -78,12 +80,17 @@ def parse_pairs(given: Any) -> tuple[tuple[str, str], ...]:
 
 def parse_groups(given: Any) -> dict[str, tuple[str, ...]] | tuple[()]:
     groups = {
-        name: tuple(str(term).strip() for term in (terms.split("+") if isinstance(terms, str) else terms))
+        name: tuple(str(term).strip() for term in (terms.split("+") if isinstance(terms, str) else _listed(terms)))
         for name, terms in _named(given).items()
     }
     if any(len(set(terms) - {""}) < 2 for terms in groups.values()):
         raise ValueError("A group needs a name and two terms or more, as in clicks=left+right")
     return groups or ()
+
+
+def _listed(given: Any) -> list[Any]:
+    """A lone name, which may be a number, is a list of one."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 def _items(given: Any) -> list[Any]:

@@ -204,10 +204,13 @@ def simulate(
     chosen = SimulationSettings.parse({"units": units, "trials": trials, "seed": seed} | settings)
     if out is not None:
         storage.check_new_folder(Path(out))
-    table = None if events is None else readers.read_events(_file(events))
     kept = None if model is None else with_model_file(model, {})
-    wanted = SpikeSettings.parse(kept or {}).signal_names or None
-    sampled = readers.read_signals(runs.as_paths(signals, "SpikeModel"), wanted) if signals else None
+    reading, fitted = ReadSettings.take(kept or {}), SpikeSettings.parse(kept or {})
+    if kept and "noise" in kept and not chosen.changed("noise"):
+        chosen = SimulationSettings.parse(chosen.model_dump(exclude_defaults=True) | {"noise": fitted.noise})
+    table = None if events is None else readers.read_events(_file(events), reading, fitted)
+    signal_files = runs.as_paths(signals or [], "SpikeModel")
+    sampled = readers.read_signals(signal_files, fitted.signal_names or None, reading) if signal_files else None
     recording: pulses.SimulatedRecording | task.SimulatedTask
     with about(events or "The simulation"):
         is_task = chosen.task or kept is not None or sampled is not None

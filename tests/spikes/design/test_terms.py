@@ -111,6 +111,7 @@ def test_the_matrix_is_cut_wherever_a_column_changes():
 
 
 EVENTS = {"time": np.arange(2.0, 98), "type": ["a", "b"] * 48, "same": [1] * 96, "lasts": [1, -1] * 48}
+EVENTS |= {"ms": [500] * 96, "clock": 1.7e9 + EVENTS["time"]}
 SIGNALS = {"time": TIMES, "x": np.sin(TIMES), "flat": 0 * TIMES}
 
 
@@ -121,6 +122,12 @@ SIGNALS = {"time": TIMES, "x": np.sin(TIMES), "flat": 0 * TIMES}
         (None, {"windows": "a=1"}, "needs a start and a stop"),
         (None, {"modulators": "a:dose"}, "no column 'dose'"),
         (None, {"modulators": "a:same"}, "does not vary"),
+        (None, {"duration": "ms"}, "Are these milliseconds"),
+        (None, {"compare": 3}, "two different event types"),
+        (None, {"compare": [["a", "b"], 3, 4]}, "two different event types"),
+        (None, {"groups": {"both": 3}}, "two terms or more"),
+        (None, {"modulators": [1]}, "needs a type and a column"),
+        (SIGNALS, {"tuning": [1]}, "no signal '1'"),
         (None, {"covariates": "same"}, "does not vary"),
         (None, {"duration": "lasts"}, "events of 'b' last"),
         (None, {"compare": "a,b", "windows": "a=0:2"}, "one window"),
@@ -159,6 +166,20 @@ def test_new_events_may_have_only_the_labels_that_look_like_numbers():
     (term,) = planned(EVENTS | {"odor": ["air", "", "mint", "", "2", ""] * 16}, modulators="a:odor").modulators[:1]
     new = planned({"time": [5, 9], "type": ["a", "a"], "odor": [2, 2]}).inputs
     np.testing.assert_allclose(term.weights(new) * term.covariate.scale, -1 / 3)
+
+
+def test_a_column_far_from_zero_still_varies():
+    assert planned(EVENTS, modulators="a:clock").modulators[0].covariate.scale == pytest.approx(28)
+
+
+def test_glitches_in_a_filtered_signal_are_named_and_pulses_are_not():
+    pulses, noise = (
+        5000.0 * np.isin(np.arange(len(TIMES)), [700, 4000]),
+        np.random.default_rng(0).normal(size=len(TIMES)),
+    )
+    signals = {"time": TIMES, "speed": np.sin(TIMES) + pulses, "licks": pulses, "line": pulses + noise, "x": noise}
+    (note,) = planned(signals=signals, filters=dict.fromkeys(["speed", "licks", "line", "x"], (0, 0.1))).notes
+    assert "of 'speed', such as 5001 at 40 s" in note
 
 
 def test_terms_that_cannot_be_told_apart_are_named():

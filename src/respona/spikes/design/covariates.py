@@ -61,7 +61,7 @@ def covariates_of(values: pd.Series, event_type: str, references: References | N
     return [
         Covariate(name, event_type, float(own.mean()), float(own.std()), levels, level)
         for level, own in numbers.items()
-        if own.std() > 1e-6 * own.abs().max()
+        if own.std() > min(1e-6 * own.abs().max(), 0.1)  # beyond rounding, also for times since 1970
     ]
 
 

@@ -11,7 +11,7 @@ from respona.io.tables import column_key
 from respona.spikes.data import breathing
 from respona.spikes.data.observed import observed_time, touches
 from respona.spikes.data.recording import Recording
-from respona.spikes.design import confounds, limits, sampling
+from respona.spikes.design import confounds, limits, plausibility
 from respona.spikes.design.blocks import Blocks, longest_block
 from respona.spikes.design.confounds import Confound
 from respona.spikes.design.covariates import (
@@ -30,7 +30,6 @@ from respona.spikes.settings import SpikeSettings, bins_in
 from respona.status import record_dropped
 
 TRANSIENT = (3.0, 0.01, 600)  # a trace's kernel is followed at least so long, in steps no finer, and no more of them
-SLOW_SAMPLES, LONGER_SIGNAL = 0.03, 100  # a signal of steps so long, and so many times the units' span, is not in s
 Dropped = list[dict[str, Any]]
 
 
@@ -72,7 +71,10 @@ class Design:
         )
         dropped += record_dropped("kernels", {"no event in the observed time": lost})
         notes = [f"No window of {listed(lost)} reaches into the observed time, so it has no kernel. See --windows."]
-        design = cls(inputs, blocks, terms, dropped, amplitude_covariates(settings, inputs, seen), notes * bool(lost))
+        notes = notes * bool(lost) + [
+            note for name in settings.filter_windows for note in plausibility.glitch_notes(name, inputs)
+        ]
+        design = cls(inputs, blocks, terms, dropped, amplitude_covariates(settings, inputs, seen), notes)
         if constant := design.constant_columns(settings):
             design.notes.append(f"Some units have no effect of {listed(constant)}, which never varied in their events.")
         return design
@@ -201,7 +203,7 @@ def _check_signals(recording: Recording, settings: SpikeSettings) -> None:
         present = f"only {listed(recording.signals)}" if recording.signals else "since no --signals were given"
         raise UserError(f"There is no signal {listed(missing)}, {present}.")
     for name in settings.signal_names:
-        _check_seconds(name, recording)
+        plausibility.check_signal_times(name, recording)
     if recording.events is not None and (both := set(settings.signal_names) & set(recording.events.names)):
         raise UserError(f"{listed(both)} names both a signal and an event type. Rename one.")
     if recording.events is None and (
@@ -212,16 +214,6 @@ def _check_signals(recording: Recording, settings: SpikeSettings) -> None:
         idle := settings.changed("amplitudes", *["method", "window"] * bool(recording.signals))
     ):
         raise UserError(f"{idle[0]} needs the events' times: give --events.")
-
-
-def _check_seconds(name: str, recording: Recording) -> None:
-    """A signal in milliseconds covers the spikes' time too, with its first moments, and would seem to do nothing."""
-    signal, (first, last) = recording.signals[name], recording.span
-    if sampling.interval(signal) >= SLOW_SAMPLES and np.ptp(signal.times) > LONGER_SIGNAL * (last - first):
-        raise UserError(
-            f"The signal {name!r} runs from {signal.times[0]:g} to {signal.times[-1]:g} s, and the units from "
-            f"{first:g} to {last:g} s. Are its times milliseconds or samples? Give seconds, or see --event-unit."
-        )
 
 
 def _usable_events(recording: Recording, settings: SpikeSettings) -> tuple[EventList, np.ndarray | None, Dropped]:
@@ -250,6 +242,8 @@ def _check_events(
 ) -> None:
     if not kernels:
         return
+    for kernel in (kernel for kernel in kernels if kernel.duration):
+        plausibility.check_durations(kernel, inputs)
     limits.check_coefficients(len(kernels), settings.kernels * sum(kernel.size for kernel in kernels), len(blocks))
     starts = np.sort(np.concatenate([inputs.events.onsets[seen[kernel.name]] + kernel.start for kernel in kernels]))
     longest = max(kernels, key=lambda kernel: kernel.size)

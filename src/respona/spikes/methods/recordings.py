@@ -58,8 +58,8 @@ def fit_parts(plans: Iterable[Plan], settings: SpikeSettings, progress: Progress
         unit.advises = True
     if settings.shared and total < 2:
         raise UserError("--shared needs at least two units. Leave it out.")
-    if settings.factors and min(len(recording.spikes) for recording in recordings) <= settings.factors:
-        raise UserError(f"--factors {settings.factors} needs more units than that in every recording. Give fewer.")
+    if settings.factors and max(len(recording.spikes) for recording in recordings) <= settings.factors:
+        raise UserError(f"--factors {settings.factors} needs more units than that in one recording. Give fewer.")
     method: scheduling.Method = unknown_events.fit_units if searching else known_events.fit_units
     if settings.method == "unrolled":
         from respona.spikes.methods import unrolled  # only this needs PyTorch

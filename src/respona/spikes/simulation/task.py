@@ -92,7 +92,7 @@ def simulate(
             [] if events is None else [events["time"] - 2, events["time"] + 2]
         )
         trials = pd.DataFrame({"start": [np.floor(min(map(min, times)))], "stop": [np.ceil(max(map(max, times)))]})
-    model = {"noise": settings.noise} | (model or {})
+    model = (model or {}) | {"noise": settings.noise}
     origin, seconds = trials["start"].min(), trials["stop"].max() - trials["start"].min()
     firing.check_length(seconds, settings.units)
     chosen = SpikeSettings.parse(model | {"noise": "poisson", "slot": SpikeSettings().slot})
