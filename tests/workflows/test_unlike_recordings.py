@@ -50,6 +50,8 @@ def test_a_column_need_not_vary_in_every_recording_nor_a_type_occur(tmp_path):
     assert set(result.contributions.query("term == 'move:side'")["recording"]) == {"a/spikes"}
     assert set(result.effects["recording"]) == {"a/spikes"}
     assert "no effect of 'move:side', 'dose'" in result.summary
+    alone = result.parts[0].plot_conditions().numbers
+    pd.testing.assert_frame_equal(result.plot_conditions().numbers, alone)
     with pytest.raises(UserError, match="--recording"):
         respona.spikes.predict(tmp_path / "run", events=folders[0] / "events.csv")
     rates = respona.spikes.predict(tmp_path / "run", events=folders[0] / "events.csv", recording="a/spikes")
@@ -77,3 +79,5 @@ def test_one_model_file_serves_a_simulation_and_its_fit(tmp_path):
 def test_recordings_with_only_tuning_get_a_report(tmp_path):
     result = fit([session(tmp_path / name, ["left"]) for name in ("a", "bb")], ("spikes", "signals"), tuning="speed")
     assert (tmp_path / "run/report.html").exists() and len(result.population().plot().numbers)
+    with pytest.raises(UserError, match="event types that all of them have"):
+        result.plot_clusters()

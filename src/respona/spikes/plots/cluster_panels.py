@@ -29,6 +29,8 @@ def has_kernel_clusters(result: Findings) -> bool:
 
 
 def kernel_clusters(result: Findings) -> list[Panel]:
+    if any(part.fitted for part in result.records) and not common_kernels(result.records):
+        raise UserError("Units are clustered by the event types that all of them have, and there is none.")
     if not (clustered := [(part, unit) for part, unit in result.all_units if unit.cluster]):
         raise UserError("No unit is known to be responsive, so there are no clusters to plot.")
     names, units = common_kernels(result.records), [unit for _, unit in clustered]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
+from respona.io.tables import column_key
 from respona.page.panels import Panel, evenly
 from respona.page.sections import Section
 from respona.spikes.model.likelihoods import likelihood_of
@@ -30,7 +31,9 @@ def mean_psths(result: Findings, averages_of: Callable[[Part], EventAverages]) -
 def _panels(
     result: Findings, averages_of: Callable[[Part], EventAverages], event_type: str, column: str
 ) -> list[Panel]:
-    parts = [part for part in result.records if event_type in part.kernels and part.fitted]
+    # A recording in which the column does not vary would add its units to one condition only.
+    group = f"{event_type}:{column_key(column)}"
+    parts = [part for part in result.records if part.fitted and any(term.group == group for term in part.terms)]
     if not parts:
         return []
     # The conditions are the same in all recordings.
