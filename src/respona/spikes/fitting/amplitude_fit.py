@@ -17,7 +17,7 @@ from respona.spikes.model import amplitudes, priors
 from respona.spikes.model.amplitudes import AmplitudePrior, Belief
 from respona.spikes.model.baseline import Baseline, FreeBaseline
 from respona.spikes.model.coupling import Coupling
-from respona.spikes.model.observations import Observations, Sweep, boosts
+from respona.spikes.model.observations import Observations, Sweep
 from respona.spikes.model.priors import Priors, Quadratic
 
 # A stage ends with a step this short, in posterior standard deviations. The smoothing is learned again between stages.
@@ -196,17 +196,15 @@ class AmplitudeFit:
         """
         kernel_of, expected = self.timeline.kernel_of, amplitudes.means_of(self.prior.by_event)
         scales = np.clip(np.bincount(kernel_of, self.belief.means) / np.bincount(kernel_of, expected), 0.5, 2)
-        before, changes = self.prior.variance, self._typical_changes()
-        self.prior = self.prior.relearned(self.sweep.cavity, scales, changes)
-        factors = scales**share * amplitudes.size_for_same_rate(changes, before, self.prior.variance)
+        before, bends = self.prior.variance, self._bends()
+        self.prior = self.prior.relearned(self.sweep.cavity, scales, bends)
+        factors = scales**share * amplitudes.size_for_same_rate(bends, self.prior.variance - before)
         self.belief = self.belief.divided(scales**share, kernel_of)
         return factors
 
-    def _typical_changes(self) -> np.ndarray:
-        """Of the log mean rate, by each kernel where it tells most. A trace's mean owes nothing to the variance."""
+    def _bends(self) -> np.ndarray:
+        """By how much of its size each kernel's mean response grows with its amplitudes' variance."""
         if not self.data.likelihood.of_spikes:
             return np.zeros(len(self.kernels))
         weights = np.diag(self.likelihood.information).reshape(self.kernels.shape).clip(min=0) * self.kernels**2
-        values = (weights * self.kernels).sum(axis=1) / np.maximum(weights.sum(axis=1), 1e-300)
-        usual = amplitudes.without_tail(self.prior.usual, len(self.sharpness))
-        return np.log((usual * boosts(values)).sum(axis=1))
+        return (weights * self.kernels).sum(axis=1) / np.maximum(2 * weights.sum(axis=1), 1e-300)

@@ -9,7 +9,6 @@ from functools import cache, cached_property
 from itertools import product
 
 import numpy as np
-from scipy.special import exprel
 
 from respona.spikes.loops import sweeps
 from respona.spikes.loops.grid import EDGES, GRID, GRID_32, POINTS
@@ -24,7 +23,6 @@ _OFTEN, _MISSED, _VARIATION = np.array(
 _FLOOR = 1e-9  # no amplitude is ruled out
 FULL_PACE = 0.8
 FIRST_MISSED = 0.5  # the first prior is the mean of the candidates that miss no more
-_MOST_RESIZED = 3.0
 _TRUST = 0.5  # events that overlap are not independent witnesses
 
 
@@ -76,28 +74,24 @@ class AmplitudePrior:
         return rows if self.event_means is None else rows + share[:, None] * (table[self.kernel_of, below + 1] - rows)
 
     @property
-    def usual(self) -> np.ndarray:
-        """(kernels, grid) probabilities at the mean one."""
-        return self.table[:, 0 if self.event_means is None else np.searchsorted(MEANS, 0.99)]
-
-    @property
     def variance(self) -> np.ndarray:
-        return variances(self.usual)
+        """Of each kernel's amplitudes, at the mean one."""
+        return variances(self.table[:, 0 if self.event_means is None else np.searchsorted(MEANS, 0.99)])
 
     def relearned(
-        self, likelihood: np.ndarray, scales: np.ndarray, changes: np.ndarray | None = None
+        self, likelihood: np.ndarray, scales: np.ndarray, bends: np.ndarray | None = None
     ) -> "AmplitudePrior":
         """The candidates averaged by evidence, from (events, grid) likelihoods of amplitudes that run `scales` high.
 
-        Given each kernel's typical change in the log mean rate, a candidate is tried at the size that keeps it.
+        Given each kernel's `bends`, a candidate is tried at the size of kernel that leaves the mean rate as it is.
         """
         evidence, (below, share) = [], self._places(scales[self.kernel_of])
         for kernel, scale in enumerate(scales):
-            if changes is None:
+            if bends is None:
                 tried = _tabulated(True)
             else:
-                sizes = size_for_same_rate(changes[kernel], self.variance[kernel], variances(_tabulated(False)[0]))
-                tried = _candidates(scale * sizes[None])
+                wider = variances(_tabulated(False)[0]) - self.variance[kernel]
+                tried = _candidates(scale * size_for_same_rate(bends[kernel], wider)[None])
             own = np.flatnonzero(self.kernel_of == kernel)
             evidence.append(_TRUST * sweeps.prior_evidence(likelihood, own, below, share, tried))
         together = np.reshape(evidence, (-1, self.siblings, tried.shape[1])).sum(axis=1).repeat(self.siblings, axis=0)
@@ -128,12 +122,9 @@ class Belief:
         return Belief(each_by_its_kernel(self.probabilities, moves, kernel_of), self.means / divisors[kernel_of])
 
 
-def size_for_same_rate(change: np.ndarray, variance: np.ndarray, new_variance: np.ndarray) -> np.ndarray:
-    """The factor on a kernel that keeps this change in the log mean rate when its amplitudes' variance changes.
-
-    Gamma amplitudes need a kernel of change * exprel(-change * variance).
-    """
-    return (exprel(-change * new_variance) / exprel(-change * variance)).clip(1 / _MOST_RESIZED, _MOST_RESIZED)
+def size_for_same_rate(bend: np.ndarray | float, wider: np.ndarray) -> np.ndarray:
+    """The factor on a kernel that makes up for so much more variance of its amplitudes, which raises the mean rate."""
+    return np.exp(np.arctan(-2 * bend * wider) / 2)
 
 
 def each_by_its_kernel(rows: np.ndarray, matrices: np.ndarray, kernel_of: np.ndarray) -> np.ndarray:
