@@ -6,7 +6,7 @@ import statsmodels.api as sm
 
 from benchmarks.arrays import Arrays
 from respona.spikes import SpikeModel
-from tests.spikes.helpers import STEP, change, cosine, draw, random_events
+from tests.spikes.helpers import STEP, bump, change, cosine, draw, random_events
 
 
 def test_kernels_and_amplitudes_are_recovered(recording, spike_run):
@@ -152,6 +152,18 @@ def test_strong_overlapping_responses_keep_their_size_and_predict():
     result = Arrays(SpikeModel().fit(draw(rng, 600, 3, [(events, amplitudes[:, None] * kernel)]), events).result_)
     np.testing.assert_allclose(change(result), amplitudes.mean() * kernel.reshape(20, 50).mean(axis=1), atol=0.2)
     assert result.bits_per_spike[0] > 0.5
+
+
+def test_single_events_of_a_quiet_unit_with_a_huge_response_are_recovered():
+    rng, kernel = np.random.default_rng(3), 3 * bump(0.08)
+    events = random_events(rng, 300, 600)
+    amplitudes = (rng.random((12, 300)) > 0.3) * rng.uniform(0.6, 1.4, (12, 300))
+    result = (
+        SpikeModel().fit([draw(rng, 600, 1, [(events, own[:, None] * kernel)]) for own in amplitudes], events).result_
+    )
+    found = result.amplitude_matrix()[0].to_numpy().T / np.linalg.norm(kernel[25::50])
+    np.testing.assert_allclose(found.mean(axis=1), amplitudes.mean(axis=1), rtol=0.2)
+    assert np.diag(np.corrcoef(found, amplitudes), 12).min() > 0.6
 
 
 @pytest.mark.parametrize("seed", range(3))

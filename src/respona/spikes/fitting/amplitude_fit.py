@@ -21,7 +21,7 @@ from respona.spikes.model.observations import Observations, Sweep
 from respona.spikes.model.priors import Priors, Quadratic
 
 # A stage ends with a step this short, in posterior standard deviations. The smoothing is learned again between stages.
-TOLERANCES = (2.0, 0.6)
+TOLERANCES, TOLERANCES_FROM_BELOW = (2.0, 0.6), (4.0, 1.0, 0.5, 0.3)
 # They widen only where a standard deviation is tiny and a round is slow: beyond so many events to a kernel, and cells.
 MANY_EVENTS, MANY_CELLS = 2500, 500_000
 MORE_STAGES = 4  # while the noise still halves: in a clean trace, the amplitudes explain nearly all of it
@@ -54,6 +54,7 @@ class AmplitudeFit:
 
     sweep: Sweep
     likelihood: Quadratic  # of the kernels' values, with the baseline free
+    keeps_mean_rate = True  # whether a kernel is resized when its amplitudes' variance changes
 
     def __init__(
         self,
@@ -97,6 +98,16 @@ class AmplitudeFit:
                 break
         self.sweep_events()
         return bool(length < UNSETTLED * widening and np.isfinite(self.belief.means).all())
+
+    def converge_from_below(self) -> bool:
+        """For responses so strong that single events are plain to see.
+
+        At full size, the first of two overlapping events would take the spikes of both and keep them. And the spread
+        of the amplitudes would pass for bursts.
+        """
+        self.kernels, self.keeps_mean_rate = self.kernels / 2, False
+        self.data = self.data.changed(dispersion=min(self.data.dispersion, 1.0))
+        return self.converge(TOLERANCES_FROM_BELOW)
 
     def _fitted(self) -> float:
         """The amplitudes' degrees of freedom: the shares of their variances that the data have removed."""
@@ -204,7 +215,7 @@ class AmplitudeFit:
 
     def _bends(self) -> np.ndarray:
         """By how much of its size each kernel's mean response grows with its amplitudes' variance."""
-        if not self.data.likelihood.of_spikes:
+        if not (self.data.likelihood.of_spikes and self.keeps_mean_rate):
             return np.zeros(len(self.kernels))
         weights = np.diag(self.likelihood.information).reshape(self.kernels.shape).clip(min=0) * self.kernels**2
         return (weights * self.kernels).sum(axis=1) / np.maximum(2 * weights.sum(axis=1), 1e-300)

@@ -22,6 +22,7 @@ from respona.spikes.stats import differences, intervals
 from respona.spikes.stats.variance import with_interval
 
 USUAL_VARIANCE = 0.4  # of amplitudes whose mean is one
+STRONG = 1.1  # in log rate: a response that triples the rate
 # A type is dense if its typical event is followed by so many more within the window. It then gets amplitudes only in
 # units whose spikes would reveal this share of their variance.
 DENSE, RESOLVED = 4, 0.05
@@ -95,7 +96,8 @@ def own_fit(unit: Unit, layout: Layout, count: int) -> PositiveFit | None:
     """With so many components, if it settles."""
     fit: AmplitudeFit | None = start(unit, layout)
     assert fit is not None
-    if not fit.converge():
+    is_strong = unit.job.likelihood.of_spikes and fit.kernels.max() > STRONG
+    if not (fit.converge_from_below() if is_strong else fit.converge()):
         return None
     if unit.history is not None:  # the history has taken some of what the amplitudes explain
         assert isinstance(fit.data, Spikes)
