@@ -163,7 +163,8 @@ def test_single_events_of_a_quiet_unit_with_a_huge_response_are_recovered():
     )
     found = result.amplitude_matrix()[0].to_numpy().T / np.linalg.norm(kernel[25::50])
     np.testing.assert_allclose(found.mean(axis=1), amplitudes.mean(axis=1), rtol=0.2)
-    assert np.diag(np.corrcoef(found, amplitudes), 12).min() > 0.6
+    correlations = np.diag(np.corrcoef(found, amplitudes), 12)
+    assert np.median(correlations) > 0.72 and correlations.min() > 0.5
 
 
 @pytest.mark.parametrize("seed", range(3))
