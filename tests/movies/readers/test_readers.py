@@ -67,8 +67,8 @@ def test_an_npy_with_responses_spikes_or_traces_beside_it(tmp_path):
 
 def write_video(path, frames):
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("ffv1", rate=Fraction(30))
-        stream.height, stream.width, stream.pix_fmt = *frames.shape[1:3], "gray" if frames.ndim == 3 else "bgr0"
+        codec = (stream := container.add_stream("ffv1", rate=Fraction(30))).codec_context
+        codec.height, codec.width, codec.pix_fmt = *frames.shape[1:3], "gray" if frames.ndim == 3 else "bgr0"
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "gray" if frames.ndim == 3 else "rgb24")))
         container.mux(stream.encode())

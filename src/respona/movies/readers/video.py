@@ -24,7 +24,7 @@ def read_video(path: Path) -> tuple[dict[str, Any], list[str]]:
 
     def frames(container: Any) -> Iterator[np.ndarray]:
         stream = container.streams.video[0]
-        height, width = stream.height, stream.width
+        height, width = stream.codec_context.height, stream.codec_context.width
         factor = next(side for side in count(1) if math.ceil(height / side) * math.ceil(width / side) <= MOST_PIXELS)
         size = {"height": math.ceil(height / factor), "width": math.ceil(width / factor)}
         if factor > 1:
