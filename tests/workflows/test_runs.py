@@ -109,3 +109,28 @@ def test_a_network_of_format_3_predicts_as_it_did():
     with np.load(then) as stored:
         now = respona.images.predict(then.with_name("images"), then, scan="scan-2")
         np.testing.assert_allclose(now, stored["predictions"], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("family", "tables"),
+    [
+        ("spikes", ["units", "kernels", "responses", "amplitudes", "contributions", "tuning", "contrasts", "history"]),
+        ("images", ["neurons"]),
+        ("movies", ["neurons"]),
+    ],
+)
+def test_runs_of_format_4_open_whole_and_predict_as_they_did(tmp_path, family, tables):
+    folder = STORED.with_name("format-4")
+    result, then = (
+        respona.load(run := shutil.copytree(folder / family, tmp_path / "run")),
+        np.load(folder / "predictions.npz"),
+    )
+    for name in tables:
+        written = pd.read_csv(run / f"{name}.csv", dtype={"neuron_id": str, "cluster": "Int64"})
+        pd.testing.assert_frame_equal(getattr(result, name)[written.columns], written, check_dtype=False, atol=1e-5)
+    if family == "spikes":
+        now = respona.spikes.predict(run, events=folder / "events.csv", signals=folder / "signals.csv")["rate"]
+    else:
+        now = result.predict(then["pictures" if family == "images" else "frames"])
+    np.testing.assert_allclose(now, then[family], rtol=1e-3, atol=1e-4)
+    assert 'class="pack"' in respona.report(run).read_text(encoding="utf-8")
