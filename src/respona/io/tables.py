@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
+from respona.compute.memory import release_freed_memory
 from respona.errors import UserError, about, listed
 from respona.io import arrays
 from respona.io.cells import MISSING, NUMBER, PADDING, column_key, tidy, to_numbers
@@ -162,7 +163,11 @@ class Table:
             )
             pieces = [_compact(piece, text) for piece in reader]
         labels = {key: union_categoricals([piece.pop(key) for piece in pieces]) for key in text}
-        return pd.concat(pieces, ignore_index=True).assign(**labels)[self.keys]
+        whole = pd.concat(pieces, ignore_index=True)
+        if len(pieces) > 1:
+            pieces.clear()
+            release_freed_memory()
+        return whole.assign(**labels)[self.keys]
 
 
 def read_table(

@@ -12,6 +12,7 @@ from respona.io.tables import in_natural_order, label_text
 from respona.spikes.data.adapters import plain_times
 
 LATEST_TIME = 1e11  # seconds; past any clock, and within what whole microseconds can count
+SORTED_AT_ONCE = 500_000
 
 
 def to_seconds(values: Any, what: str, latest: float = LATEST_TIME, copy: bool | None = True) -> np.ndarray:
@@ -71,6 +72,14 @@ def without_points(names: list[str]) -> list[str]:
 def by_label(times: np.ndarray, labels: Any) -> dict[str, np.ndarray]:
     """Each unit's times, in their given order."""
     codes, names = encode(labels, "unit")
-    ends = np.cumsum(np.bincount(codes))[:-1]
-    order = np.argsort(codes, kind="stable")  # a radix sort, for small codes
-    return {name: times[rows] for name, rows in zip(without_points(names), np.split(order, ends), strict=False)}
+    # A piece at a time, since the order of all rows would take twice the memory of the times.
+    pieces = [slice(start, start + SORTED_AT_ONCE) for start in range(0, len(codes), SORTED_AT_ONCE)]
+    counts = [np.bincount(codes[piece], minlength=len(names)) for piece in pieces]
+    totals = sum(counts, np.zeros(len(names), int))
+    grouped, next_place = np.empty_like(times), np.cumsum(totals) - totals
+    for piece, count in zip(pieces, counts, strict=True):
+        order = np.argsort(codes[piece], kind="stable")  # a radix sort, for small codes
+        first_in_piece = np.cumsum(count) - count
+        grouped[(next_place - first_in_piece).repeat(count) + np.arange(len(order))] = times[piece][order]
+        next_place += count
+    return dict(zip(without_points(names), np.split(grouped, next_place[:-1]), strict=False))

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from itertools import permutations
 
 import numpy as np
+from scipy import sparse
 
+from respona.spikes.design.blocks import Blocks
 from respona.spikes.design.inputs import Inputs
-from respona.spikes.design.matrix import DesignMatrix
+from respona.spikes.design.matrix import places_of
 from respona.spikes.design.terms import Kernel, Term
 
 ALWAYS, FEWEST_EVENTS, SAMPLE = 0.9, 5, 500
@@ -20,11 +22,12 @@ class Confound:
     note: str
 
 
-def find(matrix: DesignMatrix, inputs: Inputs) -> list[Confound]:
-    kernels = [term for term in matrix.terms if type(term) is Kernel]
-    found = _fixed_delays(kernels, [inputs.events.onsets[kernel.seen(inputs, matrix.blocks)] for kernel in kernels])
+def find(terms: list[Term], inputs: Inputs, blocks: Blocks) -> list[Confound]:
+    kernels = [term for term in terms if type(term) is Kernel]
+    found = _fixed_delays(kernels, [inputs.events.onsets[kernel.seen(inputs, blocks)] for kernel in kernels])
     known = {frozenset(confound.terms) for confound in found}
-    return found + [confound for confound in _imitations(matrix) if frozenset(confound.terms) not in known]
+    imitations = _imitations([term for term in terms if term.table], inputs, blocks)
+    return found + [confound for confound in imitations if frozenset(confound.terms) not in known]
 
 
 def _fixed_delays(kernels: list[Kernel], onsets: list[np.ndarray]) -> list[Confound]:
@@ -67,18 +70,17 @@ def _delay_note(first: str, second: str, seconds: float) -> str:
     )
 
 
-def _imitations(matrix: DesignMatrix) -> list[Confound]:
+def _imitations(terms: list[Term], inputs: Inputs, blocks: Blocks) -> list[Confound]:
     """Where one term's columns can make nearly all of what a smooth version of another does."""
-    terms: list[Term] = [term for term in matrix.terms if term.table]
     if all(type(term) is Kernel and not term.duration for term in terms):
         return []
-    moments = matrix.blocks.sample(_SAMPLED_ROWS)
-    columns = matrix.columns[np.searchsorted(matrix.starts, moments, side="right") - 1].astype(float)
+    moments, places = blocks.sample(_SAMPLED_ROWS), places_of(terms)
+    columns = sparse.hstack([term.columns(inputs, moments) for term in terms], "csr", float)
     means = columns.mean(axis=0)
     covariance = (columns.T @ columns).toarray() / len(moments) - np.outer(means, means)
     found: dict[frozenset[str], Confound] = {}
     for term, other in permutations(terms, 2):
-        own, theirs = matrix[term], matrix[other]
+        own, theirs = places[term.key], places[other.key]
         if term.group == other.group or (type(term) is Kernel and type(other) is Kernel):
             continue
         smooth, cross = term.shapes().broad, covariance[own, theirs]

@@ -1,7 +1,7 @@
 """The terms' columns side by side. Time is cut wherever any of them changes, so no spike or event moves to a grid."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,12 @@ from respona.spikes.design.blocks import Blocks
 from respona.spikes.design.inputs import Inputs
 from respona.spikes.design.limits import check_matrix, check_rows
 from respona.spikes.design.terms import Term
+
+
+def places_of(terms: Sequence[Term]) -> dict[str, slice]:
+    """Where each term's coefficients are, by its key, when these stand side by side."""
+    ends = np.cumsum([term.size for term in terms])
+    return {term.key: slice(int(end) - term.size, int(end)) for term, end in zip(terms, ends, strict=True)}
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,12 @@ class DesignMatrix:
         columns.sort_indices()
         return cls(terms, blocks, starts, seconds, columns)
 
+    def without(self, dropped: Sequence[Term]) -> "DesignMatrix":
+        """On the same rows."""
+        keys = {term.key for term in dropped}
+        kept = [term for term in self.terms if term.key not in keys]
+        return replace(self, terms=kept, columns=self.columns[:, self.mask(kept)])
+
     @property
     def size(self) -> int:
         """The number of coefficients."""
@@ -44,8 +56,7 @@ class DesignMatrix:
 
     @cached_property
     def _slices(self) -> dict[str, slice]:
-        ends = np.cumsum([term.size for term in self.terms])
-        return {term.key: slice(int(end) - term.size, int(end)) for term, end in zip(self.terms, ends, strict=True)}
+        return places_of(self.terms)
 
     def __getitem__(self, term: Term) -> slice:
         """Where a term's coefficients are."""

@@ -89,7 +89,7 @@ class Design:
 
     @cached_property
     def confounds(self) -> list[Confound]:
-        return [] if self.search is not None else confounds.find(self.matrix, self.inputs)
+        return [] if self.search is not None else confounds.find(self.terms, self.inputs, self.blocks)
 
     @cached_property
     def kernels(self) -> dict[str, Kernel]:

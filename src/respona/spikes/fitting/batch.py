@@ -1,5 +1,6 @@
 """Several units' data on one design matrix, and the sums over it that their fits need."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from respona.compute.vectors import LANES, aligned_zeros
 from respona.spikes.design.matrix import DesignMatrix
-from respona.spikes.loops import regression
+from respona.spikes.design.terms import Term
+from respona.spikes.loops import regression, segments
 from respona.spikes.model.likelihoods import Activity, Likelihood
 
 UNITS = LANES  # in one batch. No lane reads another, so a unit's result does not depend on its company.
@@ -49,9 +51,9 @@ class Batch:
     ) -> None:
         """`present` is (units, blocks): whether each unit was observed in each block."""
         self.matrix, self.likelihood, self.activities, self.present = matrix, likelihood, activities, present
-        self._csr = matrix.columns.indptr, matrix.columns.indices, matrix.columns.data
         rows, by_row = len(matrix.starts), np.diff(matrix.block_rows)
         self.totals = _lanes(rows)
+        self._triangle = _lanes(matrix.size * (matrix.size + 1) // 2)  # kept, since fresh pages are slow to get
         own_exposure = not likelihood.of_spikes or not present.all()
         self.exposure = _lanes(rows) if own_exposure else matrix.seconds.astype(np.float32)[:, None]
         self.block_counts = np.empty(present.shape)  # of spikes or samples
@@ -68,6 +70,16 @@ class Batch:
             if own_exposure:
                 self.exposure[:, lane] = matrix.seconds * present[lane].repeat(by_row)
 
+    def without(self, dropped: Sequence[Term]) -> "Batch":
+        """The same data, for the model that lacks these terms."""
+        smaller = copy.copy(self)
+        smaller.matrix = self.matrix.without(dropped)
+        return smaller
+
+    @property
+    def _csr(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.matrix.columns.indptr, self.matrix.columns.indices, self.matrix.columns.data
+
     def sums(self, points: dict[int, Point], blocks: np.ndarray | None = None, order: int = 2) -> dict[int, Sums]:
         """For the units in these lanes, over these blocks. `order` 0 leaves out the scores, and 1 the information."""
         matrix, size, count = self.matrix, self.matrix.size, len(self.matrix.blocks)
@@ -75,7 +87,8 @@ class Batch:
         coefficients = self._stacked({lane: point.coefficients for lane, point in points.items()})
         levels = self._stacked({lane: point.levels for lane, point in points.items()})
         by_piece, by_column = _lanes(len(matrix.piece_rows) - 1, 3), _lanes(count * (order > 0), size, 2)
-        triangle = _lanes(size * (size + 1) // 2 * (order > 1))
+        triangle = self._triangle[: size * (size + 1) // 2 * (order > 1)]
+        triangle[:] = 0
         rows = np.cumsum(np.diff(matrix.block_rows)[blocks]) // max(_ROWS_IN_SINGLE_PRECISION, len(triangle))
         runs = np.split(blocks, np.flatnonzero(np.diff(rows)) + 1) if order > 1 else [blocks]
         total = np.zeros(triangle.shape) if len(runs) > 1 else triangle
@@ -87,7 +100,8 @@ class Batch:
             if len(runs) > 1:
                 total += triangle
                 triangle[:] = 0
-        by_block = np.add.reduceat(by_piece, matrix.block_pieces[:-1], dtype=float).T.copy()
+        block_of = np.arange(count).repeat(np.diff(matrix.block_pieces))
+        by_block = segments.sum_rows(by_piece.reshape(-1, 3 * LANES), block_of, count).reshape(count, 3, LANES).T.copy()
         return {
             lane: Sums(
                 by_piece[:, :2, lane].T,

@@ -33,7 +33,8 @@ class MeanFit:
     def __init__(self, batch: Batch, lane: int, first: Priors) -> None:
         self.matrix, self.likelihood, self.priors = batch.matrix, batch.likelihood, first
         self.count, self.present = len(batch.activities[lane].times), batch.present[lane]
-        self.coefficients, self.free = np.zeros(self.matrix.size), np.ones(self.matrix.size, bool)
+        self.coefficients, self.term_count = np.zeros(self.matrix.size), len(self.matrix.terms)
+        self.is_whole = True  # a model that lacks terms keeps the whole one's priors and dispersion
         seconds = self.matrix.blocks.seconds @ self.present
         level = self.likelihood.linear(self.count / seconds) if self.likelihood.of_spikes else 0.0
         self.baseline, self.dispersion = Baseline.flat(level, len(self.present)), 1.0
@@ -42,11 +43,12 @@ class MeanFit:
     def point(self) -> Point:
         return Point(self.coefficients, self.baseline.levels)
 
-    def without(self, dropped: np.ndarray) -> "MeanFit":
-        """A start for the model that lacks the coefficients marked true."""
-        fit = copy.copy(self)
-        fit.free, fit.coefficients = ~dropped, self.coefficients * ~dropped
-        lost = self.sums.shared[:, dropped] @ self.coefficients[dropped] / np.maximum(self.sums.weights, 1e-12)
+    def reduced_to(self, smaller: DesignMatrix) -> "MeanFit":
+        """A start for the model of some of the terms."""
+        fit, kept = copy.copy(self), self.matrix.mask(smaller.terms)
+        fit.matrix, fit.coefficients, fit.is_whole = smaller, self.coefficients[kept], False
+        fit.priors = self.priors.among(kept)
+        lost = self.sums.shared @ (self.coefficients * ~kept) / np.maximum(self.sums.weights, 1e-12)
         levels, mean = self.baseline.levels + lost / 2, self.baseline.mean + np.average(lost, weights=self.present) / 2
         fit.baseline = replace(self.baseline, levels=levels, mean=mean)
         return fit
@@ -55,10 +57,10 @@ class MeanFit:
         """Takes the sums at the present point."""
         self.sums, self.evaluated = sums, self.point
         if relearn:
-            self.dispersion = self._dispersion() if self.free.all() else self.dispersion
+            self.dispersion = self._dispersion() if self.is_whole else self.dispersion
             self.baseline = self.baseline.relearned(sums.residuals / self.dispersion, sums.weights / self.dispersion)
         self.local = Expansion(self, sums)
-        if relearn and self.free.all():
+        if relearn and self.is_whole:
             self.priors = self.priors.relearned(self.local.likelihood, self.coefficients, self.of_counts)
 
     @property
@@ -74,11 +76,11 @@ class MeanFit:
     def newton_step(self) -> tuple[np.ndarray, float]:
         """With its length."""
         precision = self.priors.added_to(self.local.likelihood.information)
-        step = mode(precision, self.local.likelihood.linear, self.free) - self.coefficients
+        step = priors.solve(precision, self.local.likelihood.linear) - self.coefficients
         moves = self.local.baseline.after(step).levels - self.baseline.levels
         # The blocks count as one more term.
         of_blocks = self.sums.weights @ (moves + self.local.block_means(step)) ** 2 / self.dispersion / len(moves)
-        return step, float(np.sqrt(abs(step @ precision @ step) / len(self.matrix.terms) + of_blocks))
+        return step, float(np.sqrt(abs(step @ precision @ step) / self.term_count + of_blocks))
 
     def move(self, step: np.ndarray, rises: np.ndarray) -> None:
         """`rises` are the most that the step raises each block's linear predictor."""
@@ -122,15 +124,6 @@ class Expansion:
     def block_means(self, step: np.ndarray) -> np.ndarray:
         """What a step of the coefficients adds to each block's linear predictor, on average."""
         return self.sums.shared @ step / np.maximum(self.sums.weights, 1e-12)
-
-
-def mode(precision: np.ndarray, linear: np.ndarray, free: np.ndarray) -> np.ndarray:
-    """With the coefficients that are not free at zero."""
-    if free.all():
-        return priors.solve(precision, linear)
-    coefficients = np.zeros(len(linear))
-    coefficients[free] = priors.solve(precision[np.ix_(free, free)], linear[free])
-    return coefficients
 
 
 def first_priors(matrix: DesignMatrix) -> Priors:

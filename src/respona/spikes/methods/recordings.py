@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from respona.compute.memory import release_freed_memory
 from respona.errors import UserError
 from respona.settings import Progress, no_progress
 from respona.spikes.data.clock import inside
@@ -79,6 +80,7 @@ def fit_parts(plans: Iterable[Plan], settings: SpikeSettings, progress: Progress
     ):
         records[index] += fitted
         progress(label, sum(map(len, records)), total)
+    release_freed_memory()
     parts = [_part(*own) for own in zip(recordings, jobs, records, strict=True)]
     for part in parts if settings.factors else ():
         _borrow(part, settings.factors)
@@ -131,8 +133,7 @@ def _part(recording: Recording, job: Job, units: list[UnitResult]) -> Part:
         left_out["outside the observed time"] = known - sum(unit.count for unit in units)
     else:
         for unit, times in zip(units, recording.spikes.values(), strict=True):
-            observed = inside(times, spans if unit.present is None else spans[unit.present])
-            recorded.spikes.append(times if observed.all() else times[observed])
+            recorded.spikes.append(_observed(times, spans if unit.present is None else spans[unit.present]))
         kept = sum(map(len, recorded.spikes))
         left_out["outside the observed time"] = sum(map(len, recording.spikes.values())) - kept
         left_out["not the first in its slot"] = kept - sum(unit.count for unit in units)
@@ -163,6 +164,13 @@ def _part(recording: Recording, job: Job, units: list[UnitResult]) -> Part:
         recording.session,
         columns,
     )
+
+
+def _observed(times: np.ndarray, spans: np.ndarray) -> np.ndarray:
+    """Without a copy if only the ends are cut, since a long recording's spikes are most of its memory."""
+    kept = np.flatnonzero(inside(times, spans))
+    is_one_run = len(kept) > 0 and kept[-1] - kept[0] == len(kept) - 1
+    return times[kept[0] : kept[-1] + 1] if is_one_run else times[kept]
 
 
 def _borrow(part: Part, count: int) -> None:

@@ -24,6 +24,7 @@ _FLOOR = 1e-9  # no amplitude is ruled out
 FULL_PACE = 0.8
 FIRST_MISSED = 0.5  # the first prior is the mean of the candidates that miss no more
 _TRUST = 0.5  # events that overlap are not independent witnesses
+_UP_TO = np.triu(np.ones((POINTS, POINTS), np.float32))  # a product with this sums along the grid, faster than cumsum
 
 
 def _candidates(means: np.ndarray) -> np.ndarray:
@@ -146,7 +147,7 @@ def variances(probabilities: np.ndarray) -> np.ndarray:
 
 def without_tail(probabilities: np.ndarray, events: int | np.ndarray) -> np.ndarray:
     """Less the tail that none of so many events would show: its exponential would swamp the rest."""
-    shown = probabilities * (np.cumsum(probabilities[..., ::-1], axis=-1)[..., ::-1] > 0.5 / events)
+    shown = probabilities * (probabilities @ _UP_TO.T > 0.5 / events)
     return shown / shown.sum(axis=-1, keepdims=True)
 
 
@@ -162,7 +163,7 @@ def log_mean_gains(probabilities: np.ndarray, changes: np.ndarray, odds: float =
 
 def quantile(posterior: np.ndarray, level: float) -> np.ndarray:
     """Of each event's amplitude, with each point's probability spread evenly between its edges."""
-    cumulative = np.cumsum(posterior, axis=1)
+    cumulative = posterior @ _UP_TO
     events, point = np.arange(len(posterior)), (cumulative < level).sum(axis=1)
     return EDGES[point + 1] - np.diff(EDGES)[point] * (cumulative[events, point] - level) / posterior[events, point]
 

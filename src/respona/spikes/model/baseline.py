@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
+from scipy.linalg import blas
 
-from respona.spikes.loops import kalman
+from respona.spikes.loops import kalman, regression
 
 _SHARES_AND_CORRELATIONS = [(0.0, 0.9), *product((0.3, 0.6, 0.85, 0.98), (0.7, 0.9, 0.97, 0.995))]
 _SPREADS, _SHARES, _CORRELATIONS = np.array(
@@ -89,11 +90,14 @@ class FreeBaseline:
         return plain - self.residuals[:, None] * self._seen[:, :-2] + self._surprises[:, None] * self._between
 
     def information(self, plain: np.ndarray) -> np.ndarray:
+        """The same for their information, which is written over `plain`."""
+        if not plain.size:
+            return plain
         within = self._seen[:, :-2] * np.sqrt(self.weights)[:, None]
-        information = self._between.T @ self._between
-        information -= within.T @ within
-        information += plain
-        return information
+        lower = plain.T  # BLAS takes its matrices by columns
+        for sign, rows in ((1, self._between), (-1, within)):
+            lower = blas.dsyrk(sign, rows.T, 1, lower, lower=True, overwrite_c=True)
+        return regression.mirrored(lower.T)
 
     def after(self, step: np.ndarray) -> Baseline:
         """The best baseline once the parameters have taken this step. A block of no weight gets its prediction."""

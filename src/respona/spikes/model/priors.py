@@ -30,6 +30,12 @@ class Priors:
     def first(cls, shapes: list[Shapes], places: list[slice]) -> Self:
         return cls(shapes, places, [smoothing.first_covariance(own) for own in shapes])
 
+    def among(self, kept: np.ndarray) -> Self:
+        """Of the terms whose values are marked true, on those values alone."""
+        terms, before = [at for at, place in enumerate(self.places) if kept[place].all()], np.r_[0, np.cumsum(kept)]
+        places = [slice(before[self.places[at].start], before[self.places[at].stop]) for at in terms]
+        return type(self)([self.shapes[at] for at in terms], places, [self.covariances[at] for at in terms])
+
     @cached_property
     def precisions(self) -> list[np.ndarray]:
         return [inverse(covariance) for covariance in self.covariances]
@@ -90,13 +96,17 @@ def solve(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 
 def is_definite(matrix: np.ndarray) -> bool:
-    return not lapack.dpotrf(matrix.T, True)[1]
+    return not lapack.dpotrf(matrix.T, lower=True, clean=False)[1]
 
 
 def _cholesky(matrix: np.ndarray) -> np.ndarray:
-    """Rounding in the sums of single precision can leave a direction a hair below zero, which a ridge mends."""
+    """In the lower triangle; the upper is left as it was.
+
+    Rounding in the sums of single precision can leave a direction a hair below zero, which a ridge mends.
+    """
     for ridge in (0, 1e-6, 1e-4, 1e-2):
-        factor, failed = lapack.dpotrf((matrix + np.diag(ridge * np.abs(np.diag(matrix))) if ridge else matrix).T, True)
+        raised = matrix + np.diag(ridge * np.abs(np.diag(matrix))) if ridge else matrix
+        factor, failed = lapack.dpotrf(raised.T, lower=True, clean=False)
         if not failed:
             return factor
     raise np.linalg.LinAlgError("A precision is not positive definite.")

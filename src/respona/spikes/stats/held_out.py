@@ -46,20 +46,24 @@ def held_out(
     fits = {lane: fit for lane, fit in fits.items() if len(set(folds[batch.block_counts[lane] > 0])) > 1}
     if not fits:
         return {}
-    everything = matrix.mask(term for term in matrix.terms if not term.is_background)
-    masks = {name: mask for name, terms in groups.items() if (everything != (mask := matrix.mask(terms))).any()}
+    everything = [term for term in matrix.terms if not term.is_background]
+    masks = {name: matrix.mask(terms) for name, terms in groups.items()}
+    masks = {name: mask for name, mask in masks.items() if mask.sum() < sum(term.size for term in everything)}
     fold_priors = {lane: _fold_priors(fit, folds) for lane, fit in fits.items()}
 
-    def refitted(lanes: list[int], dropped: np.ndarray) -> dict[int, _Scored]:
-        reduced = {lane: fits[lane].without(dropped) for lane in lanes}
-        mean_rate.converge(batch, reduced, REFIT_TOLERANCES)
-        return _cross_validated(batch, reduced, fold_priors, folds, {})[""]
+    def refitted(lanes: list[int], dropped: list[Term]) -> dict[int, _Scored]:
+        smaller, kept = batch.without(dropped), ~matrix.mask(dropped)
+        reduced = {lane: fits[lane].reduced_to(smaller.matrix) for lane in lanes}
+        mean_rate.converge(smaller, reduced, REFIT_TOLERANCES)
+        kept_priors = {lane: [own.among(kept) for own in fold_priors[lane]] for lane in lanes}
+        return _cross_validated(smaller, batch, reduced, kept_priors, folds, {})[""]
 
-    scored, background = _cross_validated(batch, fits, fold_priors, folds, masks), refitted(list(fits), everything)
-    for name, mask in masks.items():
+    scored = _cross_validated(batch, batch, fits, fold_priors, folds, masks)
+    background = refitted(list(fits), everything)
+    for name in masks:
         losses = {lane: scored[name][lane].misfit - scored[""][lane].misfit for lane in fits}
         if strong := [lane for lane, fit in fits.items() if losses[lane] > QUADRATIC_NATS * fit.count]:
-            scored[name] |= refitted(strong, mask)
+            scored[name] |= refitted(strong, groups[name])
 
     def summary(lane: int) -> HeldOut:
         full, flat = scored[""][lane], background[lane]
@@ -99,12 +103,17 @@ def _fold_priors(fit: MeanFit, folds: np.ndarray) -> list[Priors]:
 
 def _cross_validated(
     batch: Batch,
+    whole: Batch,
     fits: dict[int, MeanFit],
     fold_priors: dict[int, list[Priors]],
     folds: np.ndarray,
     masks: dict[str, np.ndarray],
 ) -> dict[str, dict[int, _Scored]]:
-    """Of these models, under the name '', and of what they come to without the coefficients of each mask."""
+    """Of these models, under the name '', and of what they come to without the coefficients of each mask.
+
+    They are scored in the `whole` batch, since a model that lacks the kernels still has an error in their PSTHs.
+    """
+    kept = whole.matrix.mask(batch.matrix.terms)
     results: dict[str, dict[int, list[Sums]]] = {name: {lane: [] for lane in fits} for name in ("", *masks)}
     dropping = {
         lane: {name: (mask, _making_up(fit, mask)) for name, mask in masks.items()} for lane, fit in fits.items()
@@ -114,11 +123,17 @@ def _cross_validated(
         for lane, held in batch.sums({lane: fit.evaluated for lane, fit in fits.items()}, blocks).items():
             points[lane] = _fold_points(fits[lane], held, fold_priors[lane][fold], dropping[lane])
         for name, by_lane in results.items():
-            for lane, sums in batch.sums(
-                {lane: own[name] for lane, own in points.items()}, blocks, int(not name)
-            ).items():
+            named = {lane: _among_all(own[name], kept) for lane, own in points.items()}
+            for lane, sums in whole.sums(named, blocks, int(not name)).items():
                 by_lane[lane].append(sums)
-    return {name: {lane: _scored(batch, own) for lane, own in by_lane.items()} for name, by_lane in results.items()}
+    return {name: {lane: _scored(whole, own) for lane, own in by_lane.items()} for name, by_lane in results.items()}
+
+
+def _among_all(point: Point, kept: np.ndarray) -> Point:
+    """With zeros for the coefficients that its model lacks."""
+    coefficients = np.zeros(len(kept))
+    coefficients[kept] = point.coefficients
+    return Point(coefficients, point.levels)
 
 
 def _fold_points(
@@ -126,7 +141,7 @@ def _fold_points(
 ) -> dict[str, Point]:
     """What the other blocks say. A held-out block's level is that which its neighbours predict."""
     local = Expansion(fit, fit.sums.less(held))
-    whole = mean_rate.mode(fold_priors.added_to(local.likelihood.information), local.likelihood.linear, fit.free)
+    whole = fold_priors.mode(local.likelihood)
     steps = [
         whole,
         *(whole - making_up @ whole[mask] for mask, making_up in masks.values()),

@@ -102,18 +102,24 @@ def from_spans(
     )
     kept = np.flatnonzero((last > first) & (values != 0))
     first, last = first[kept], last[kept]
-    parts = columns.rows_of_spans(
+    entries, column_of, row_starts = columns.rows_of_spans(
         len(moments), size, first, last, np.argsort(first, kind="stable"), np.argsort(last, kind="stable"),
         column_of[kept].astype(np.int32), values[kept].astype(float),
     )  # fmt: skip
-    return sparse.csr_array(parts, shape=(len(moments), size))
+    return sparse.csr_array((entries, column_of, _as_indices(row_starts)), shape=(len(moments), size))
 
 
 def from_weights(column_of: np.ndarray, weights: np.ndarray, size: int) -> sparse.csr_array:
     """Columns from (moments, entries) weights, and the column of each."""
     starts = np.arange(0, weights.size + 1, weights.shape[1])
-    parts = weights.astype(np.float32).ravel(), np.broadcast_to(column_of, weights.shape).ravel(), starts
+    column_of = np.broadcast_to(column_of.astype(np.int32), weights.shape).ravel()
+    parts = weights.astype(np.float32).ravel(), column_of, _as_indices(starts)
     matrix = sparse.csr_array(parts, shape=(len(weights), size), copy=True)
     matrix.eliminate_zeros()
     matrix.sum_duplicates()
     return matrix
+
+
+def _as_indices(row_starts: np.ndarray) -> np.ndarray:
+    """In 32 bits where they fit, or SciPy would widen every entry's column too."""
+    return row_starts.astype(np.int32) if row_starts[-1] < 2**31 else row_starts
