@@ -110,7 +110,9 @@ class ClusterResult(ClusterRecord):
 
     def figures(self) -> dict[str, "JournalFigure"]:
         """Those of the report, by their titles."""
-        return {own.title: own.figure() for own in clusters.sections(self) if own.panels or own.pictures}
+        return {
+            section.title: section.figure() for section in clusters.sections(self) if section.panels or section.pictures
+        }
 
     def page(self) -> str:
         """As report.html."""

@@ -55,8 +55,8 @@ def simulate(settings: MouseSettings) -> SimulatedMouse:
     common, test_images = _draw_cells(matched, settings.size, rng), _draw_images(TEST_IMAGES, settings.size, rng)
     scans = {}
     for number in range(1, settings.scans + 1):
-        own = _draw_cells(settings.neurons - matched, settings.size, rng)
-        cells = _Cells(*map(np.concatenate, zip(vars(common).values(), vars(own).values(), strict=True)))
+        unmatched = _draw_cells(settings.neurons - matched, settings.size, rng)
+        cells = _Cells(*map(np.concatenate, zip(vars(common).values(), vars(unmatched).values(), strict=True)))
         scans[f"scan-{number}"] = scan = _record(cells, test_images, settings, rng)
         if settings.scans > 1:
             scan.arrays["match_ids"] = np.r_[np.arange(matched), np.full(settings.neurons - matched, -1)]

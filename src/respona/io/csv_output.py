@@ -24,7 +24,9 @@ def write_table(table: Table, path: Path, separator: str = ",") -> None:
                 file.write(piece.iloc[:0].to_csv(sep=separator, index=False, lineterminator="\n").encode())
             columns = [_for_arrow(column) for _, column in piece.items()]
             labels = (column.dictionary.to_pylist() for column in columns if pa.types.is_dictionary(column.type))
-            special = any(set("".join(own)) & set(f'{separator}"\r\n') for own in labels)  # Arrow quotes all or none
+            special = any(
+                set("".join(texts)) & set(f'{separator}"\r\n') for texts in labels
+            )  # Arrow quotes all or none
             options = pyarrow.csv.WriteOptions(
                 include_header=False, delimiter=separator, quoting_style="needed" if special else "none"
             )

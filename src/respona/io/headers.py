@@ -47,7 +47,7 @@ def _by_names(lines: dict[int, str], expected: Collection[str]) -> Header | None
                 continue
             keys = [column_key(cell) for cell in cells]
             times = [column for column, key in enumerate(keys) if is_time_name(key) or key in expected]
-            timed = any(is_value(own[column]) for own in below[:1] for column in times if column < len(own))
+            timed = any(is_value(cells[column]) for cells in below[:1] for column in times if column < len(cells))
             if below and _is_second_row(below[0]):
                 timed = bool(times)
             if (rank := (len(set(keys) & set(expected)), timed)) > best_rank:

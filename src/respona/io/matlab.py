@@ -18,7 +18,9 @@ def read_matlab(path: Path) -> dict[str, np.ndarray]:
 
     with foreign("a MATLAB file"):
         contents = _read_hdf5(path) if h5py.is_hdf5(path) else _read_v5(path)
-        return dict(_flattened({name: own for name, own in contents.items() if not name.startswith(("__", "#"))}, ""))
+        return dict(
+            _flattened({name: variable for name, variable in contents.items() if not name.startswith(("__", "#"))}, "")
+        )
 
 
 def _read_v5(path: Path) -> dict[str, Any]:
@@ -43,7 +45,7 @@ def _read_hdf5(path: Path) -> dict[str, Any]:
     def reshaped(value: Any, item: Any) -> Any:
         """pymatreader lays a cell array's elements end to end. HDF5 lists MATLAB's axes in reverse."""
         if isinstance(value, dict) and isinstance(item, h5py.Group):
-            return {field: reshaped(own, item[field]) for field, own in value.items()}
+            return {field: reshaped(member, item[field]) for field, member in value.items()}
         if not (isinstance(value, list) and isinstance(item, h5py.Dataset) and item.dtype == object):
             return value
         if len(value) != item.size:
@@ -62,17 +64,17 @@ def _read_hdf5(path: Path) -> dict[str, Any]:
 
 def _flattened(value: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
     if isinstance(value, Mapping):
-        for field, own in value.items():
-            yield from _flattened(own, f"{name}.{field}".lstrip("."))
+        for field, member in value.items():
+            yield from _flattened(member, f"{name}.{field}".lstrip("."))
     elif (
         isinstance(value, list)
         and value
-        and all(isinstance(own, Mapping) and own.keys() == value[0].keys() for own in value)
+        and all(isinstance(entry, Mapping) and entry.keys() == value[0].keys() for entry in value)
     ):
-        yield from _flattened({field: [own[field] for own in value] for field in value[0]}, name)
+        yield from _flattened({field: [entry[field] for entry in value] for field in value[0]}, name)
     elif isinstance(value, list) and (cells := _as_cells(value)) is None:
-        for number, own in enumerate(value, start=1):
-            yield from _flattened(own, f"{name}{{{number}}}")
+        for number, member in enumerate(value, start=1):
+            yield from _flattened(member, f"{name}{{{number}}}")
     elif value is not None:
         yield name, cells if isinstance(value, list) else _as_array(value)
 
@@ -80,9 +82,9 @@ def _flattened(value: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
 def _as_cells(value: list[Any]) -> Any:
     """None unless the lists within it all have one length, and hold arrays."""
     shape, leaves = [len(value)], value
-    while leaves and all(isinstance(own, list) and len(own) == len(leaves[0]) for own in leaves):
+    while leaves and all(isinstance(group, list) and len(group) == len(leaves[0]) for group in leaves):
         shape.append(len(leaves[0]))
-        leaves = [leaf for own in leaves for leaf in own]
+        leaves = [leaf for group in leaves for leaf in group]
     if any(isinstance(leaf, Mapping | list) for leaf in leaves):
         return None
     if all(map(np.isscalar, leaves)):

@@ -22,13 +22,13 @@ def opened_nwb(path: Path) -> Iterator[Any]:
 
 def objects_in(file: Any, kind: Any, least_parts: int = 1) -> dict[str, Any]:
     """Each by its own name, after as many of its containers' as it takes to tell it from the others."""
-    found = [(_lineage(own), own) for own in file.objects.values() if isinstance(own, kind)]
+    found = [(_lineage(container), container) for container in file.objects.values() if isinstance(container, kind)]
     named = {}
-    for parts, own in found:
+    for parts, container in found:
         depth = least_parts
         while depth < len(parts) and sum(other[-depth:] == parts[-depth:] for other, _ in found) > 1:
             depth += 1
-        named["/".join(parts[-depth:])] = own
+        named["/".join(parts[-depth:])] = container
     return dict(sorted(named.items()))
 
 
@@ -39,8 +39,8 @@ def _lineage(item: Any) -> list[str]:
 def matching(name: str, known: Iterable[str]) -> list[str]:
     """The names that `name` gives in full, or else in some of their parts."""
     names, wanted = list(known), name.lower().strip("/")
-    return [own for own in names if own.lower() == wanted] or [
-        own for own in names if f"/{wanted}/" in f"/{own.lower()}/"
+    return [candidate for candidate in names if candidate.lower() == wanted] or [
+        candidate for candidate in names if f"/{wanted}/" in f"/{candidate.lower()}/"
     ]
 
 

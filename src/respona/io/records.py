@@ -32,12 +32,12 @@ def to_arrays(value: Any) -> dict[str, np.ndarray]:
         if isinstance(item, np.ndarray):
             return of_array(item)
         if isinstance(item, list | tuple):
-            return [encoded(own) for own in item]
+            return [encoded(member) for member in item]
         if isinstance(item, dict):
-            return {"mapping": {key: encoded(own) for key, own in item.items()}}
+            return {"mapping": {key: encoded(member) for key, member in item.items()}}
         if is_dataclass(item):
             given = ((field, getattr(item, field.name)) for field in fields(item))
-            changed = {field.name: encoded(own) for field, own in given if own is not field.default}
+            changed = {field.name: encoded(member) for field, member in given if member is not field.default}
             return {"record": type(item).__name__, "fields": changed}
         return item.item() if isinstance(item, np.generic) else item
 
@@ -52,11 +52,11 @@ def from_arrays(arrays: dict[str, np.ndarray], classes: Iterable[type]) -> Any:
     def decoded(item: Any) -> Any:
         match item:
             case list():
-                return [decoded(own) for own in item]
+                return [decoded(member) for member in item]
             case {"record": name, "fields": given}:
-                return by_name[name](**{key: decoded(own) for key, own in given.items()})
+                return by_name[name](**{key: decoded(member) for key, member in given.items()})
             case {"mapping": given}:
-                return {key: decoded(own) for key, own in given.items()}
+                return {key: decoded(member) for key, member in given.items()}
             case {"array": name}:
                 return arrays[name]
             case {"pooled": [name, start, *shape]}:

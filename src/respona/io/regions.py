@@ -84,8 +84,10 @@ def times_of_frames(times: np.ndarray, frames: int, plane: int | None) -> np.nda
                 f"There are {count} times for each of the {frames:,} frames, as when {count} planes are taken in turn. "
                 f"Say which of them this is, from 0 to {planes - 1}: the first is --plane 0."
             )
-        own = times[plane::planes][:frames]
-        return np.r_[own, own[-1:] + np.diff(own[-2:])][:frames]  # the last round may have been cut short
+        of_plane = times[plane::planes][:frames]
+        return np.r_[of_plane, of_plane[-1:] + np.diff(of_plane[-2:])][
+            :frames
+        ]  # the last round may have been cut short
     if plane is not None:
         raise UserError("There are not several times for each frame. Leave out --plane.")
     if len(times) != frames:

@@ -170,7 +170,7 @@ def distinct_names(paths: Sequence[Path], what: str) -> list[str]:
     whole = [Path(os.path.normpath(path.absolute())) for path in paths]
     parts = [(path if path.is_dir() else path.with_suffix("")).parts for path in whole]
     for depth in range(1, max(map(len, parts), default=1) + 1):
-        if len(set(names := ["/".join(own[-depth:]) for own in parts])) == len(names):
+        if len(set(names := ["/".join(folders[-depth:]) for folders in parts])) == len(names):
             return names
     raise UserError(f"Two of the {what} {listed(paths)} have one name. Give each once, or rename one.")
 

@@ -18,8 +18,8 @@ class MovieResult(FitRecord):
     def plot(self, recording: str | None = None) -> "JournalFigure":
         """The scores beside the baseline's, the mosaic of the fields, and each cluster's time course."""
         chosen = self.recording(recording)
-        own = self.neurons[self.neurons["recording"] == chosen.name]
-        return draw([panels.against_baseline(own), panels.mosaic(chosen, own), panels.cluster_courses(self)])
+        neurons = self.neurons[self.neurons["recording"] == chosen.name]
+        return draw([panels.against_baseline(neurons), panels.mosaic(chosen, neurons), panels.cluster_courses(self)])
 
     def plot_neuron(self, neuron: int, recording: str | None = None) -> "JournalFigure":
         """Its field, time course and nonlinearity, and some of its test responses beside the predictions."""

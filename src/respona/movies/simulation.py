@@ -38,7 +38,7 @@ def simulate(settings: RetinaSettings) -> SimulatedRetina:
     centres = (np.array(settings.size) - 1) * rng.uniform(0.2, 0.8, (neurons, 2))
     widths = rng.uniform(*FIELD_WIDTHS, neurons)
     courses = np.array([_course(peak, rebound) for peak, rebound in zip(PEAKS, REBOUNDS, strict=True)])
-    fields = np.array([_field(settings.size, *own) for own in zip(centres, widths, kinds == "ln", strict=True)])
+    fields = np.array([_field(settings.size, *cell) for cell in zip(centres, widths, kinds == "ln", strict=True)])
 
     drives, pooling = np.zeros((settings.frames, neurons), np.float32), kinds == "subunit"
     for start in range(0, settings.frames, FRAMES_AT_ONCE):
@@ -54,8 +54,8 @@ def simulate(settings: RetinaSettings) -> SimulatedRetina:
                 pooled = np.tensordot((polarity * subunits).clip(min=0), fields[some], ((1, 2), (1, 2)))
                 drives[start : start + FRAMES_AT_ONCE, some] = pooled
     if settings.cells == "drifting":
-        shared, own = (_smooth_noise((settings.frames, count), DRIFT_SECONDS, rng) for count in (1, neurons))
-        rates = np.exp(DRIFT_SIZE * (shared + own) / np.sqrt(2))
+        shared, private = (_smooth_noise((settings.frames, count), DRIFT_SECONDS, rng) for count in (1, neurons))
+        rates = np.exp(DRIFT_SIZE * (shared + private) / np.sqrt(2))
     else:
         rates = np.logaddexp(0, 3 * (drives - drives.mean(0)) / drives.std(0) - 2)
     counts = (rates * settings.rate / FRAME_RATE / rates.mean(0)).astype(np.float32)

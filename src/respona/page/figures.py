@@ -73,7 +73,7 @@ def of_panels(panels: Sequence[Panel], counts: Sequence[int], columns: int) -> J
     grid = figure.add_gridspec(len(rows), 1, height_ratios=heights)
     for place, row, width in zip(range(len(rows)), rows, widths, strict=True):
         spare = [max(widths) - width] * (width < max(widths))
-        cells = grid[place].subgridspec(1, len(row) + len(spare), width_ratios=[own.width for own in row] + spare)
+        cells = grid[place].subgridspec(1, len(row) + len(spare), width_ratios=[panel.width for panel in row] + spare)
         for column, panel in enumerate(row):
             axes, letter = figure.add_subplot(cells[column]), next(letters) if len(panels) > 1 else ""
             margin = 0.2 if counts else 0.45
@@ -107,7 +107,7 @@ def _flowed(panels: Sequence[Panel], columns: int) -> list[list[Panel]]:
     total = sum(panel.width for panel in panels)
     room, rows = np.ceil(total / np.ceil(total / columns)), [list[Panel]()]
     for panel in panels:
-        if rows[-1] and sum(own.width for own in rows[-1]) + panel.width > room:
+        if rows[-1] and sum(placed.width for placed in rows[-1]) + panel.width > room:
             rows.append([])
         rows[-1].append(panel)
     return rows
@@ -171,7 +171,7 @@ def _draw_panel(axes: Axes, panel: Panel, is_strip: bool) -> None:
             size = 6 if len(ticks) < 16 else 5
             axis.set_ticks([place for place, _ in ticks], [text for _, text in ticks], fontsize=size, parse_math=False)
             axis.set_ticks([], minor=True)
-    axes.set(**{name: own for name, own in (("xlim", panel.x_range), ("ylim", panel.y_range)) if own})
+    axes.set(**{name: limits for name, limits in (("xlim", panel.x_range), ("ylim", panel.y_range)) if limits})
     if _has_turned_labels(panel):
         axes.tick_params("x", labelrotation=90)
 

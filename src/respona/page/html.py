@@ -88,8 +88,8 @@ def _pack(value: Any) -> str:
 
 def _plain(value: Any) -> Any:
     if is_dataclass(value):
-        pairs = ((own, getattr(value, own.name)) for own in fields(value))
-        return {own.name: given for own, given in pairs if given is not own.default}
+        pairs = ((field, getattr(value, field.name)) for field in fields(value))
+        return {field.name: given for field, given in pairs if given is not field.default}
     if (array := np.asarray(value)).dtype == object:  # a table's cells keep their digits
         return [[str(cell) if cell in (math.inf, -math.inf) else cell for cell in row] for row in array]
     if array.dtype.kind != "f":

@@ -85,7 +85,7 @@ def colours_of(count: int, ordered: bool = False) -> list[str]:
 
 def range_of(*values: Any) -> tuple[float, float]:
     """An axis that holds all these, with a margin."""
-    joined = np.concatenate([np.ravel(own) for own in values]).astype(float)
+    joined = np.concatenate([np.ravel(array) for array in values]).astype(float)
     if not len(known := joined[np.isfinite(joined)]):
         return 0, 1
     margin = 0.05 * (np.ptp(known) or 1)
@@ -106,7 +106,7 @@ def coarsened(values: np.ndarray, most: int, axis: int) -> np.ndarray:
     if (count := values.shape[axis]) <= most:
         return values
     starts, known = np.arange(most) * count // most, np.isfinite(values)
-    sums, counts = (np.add.reduceat(own, starts, axis, dtype=float) for own in (np.where(known, values, 0), known))
+    sums, counts = (np.add.reduceat(array, starts, axis, dtype=float) for array in (np.where(known, values, 0), known))
     return sums / np.where(counts > 0, counts, np.nan)
 
 

@@ -40,14 +40,14 @@ def parse_windows(given: Any) -> dict[str, Any] | tuple[()]:
 def parse_modulators(given: Any) -> tuple[tuple[str, str], ...]:
     if isinstance(given, Mapping):
         given = [(name, column) for name, columns in given.items() for column in _items(columns)]
-    pairs = [own.rpartition(":")[::2] if isinstance(own, str) else _listed(own) for own in _items(given)]
+    pairs = [item.rpartition(":")[::2] if isinstance(item, str) else _listed(item) for item in _items(given)]
     if strange := [pair for pair in pairs if len(pair) != 2 or "" in pair]:
         raise ValueError(f"{':'.join(map(str, strange[0])).strip(':')!r} needs a type and a column, as in cue:contrast")
     return tuple(dict.fromkeys((str(name).strip(), str(column).strip()) for name, column in pairs))
 
 
 def parse_curves(given: Any) -> tuple[str, ...]:
-    curves = [(own if isinstance(own, str) else ":".join(map(str, _listed(own)))).lower() for own in _items(given)]
+    curves = [(item if isinstance(item, str) else ":".join(map(str, _listed(item)))).lower() for item in _items(given)]
     if strange := [
         curve for curve in curves if curve.count(":") > 1 or len({*curve.split(":"), ""}) < curve.count(":") + 2
     ]:
@@ -68,10 +68,10 @@ def parse_periods(given: Any) -> dict[str, float | None] | tuple[()]:
 
 def parse_pairs(given: Any) -> tuple[tuple[str, str], ...]:
     given = _listed(given)
-    if len(given) == 2 and all(isinstance(own, str | int) and "," not in str(own) for own in given):
+    if len(given) == 2 and all(isinstance(item, str | int) and "," not in str(item) for item in given):
         given = [given]
     pairs = [
-        [str(name).strip() for name in (own.split(",") if isinstance(own, str) else _listed(own))] for own in given
+        [str(name).strip() for name in (item.split(",") if isinstance(item, str) else _listed(item))] for item in given
     ]
     if any(len(pair) != 2 or len({*pair, ""}) < 3 for pair in pairs):
         raise ValueError("Give two different event types, as in left,right. Repeat the option for more pairs")
@@ -98,7 +98,7 @@ def _items(given: Any) -> list[Any]:
     if not isinstance(given, str | list | tuple):
         raise ValueError("Give text, or a list")
     listed = [given] if isinstance(given, str) else given
-    return [item for own in listed for item in (split_at_commas(own) if isinstance(own, str) else [own])]  # type: ignore[attr-defined]
+    return [item for entry in listed for item in (split_at_commas(entry) if isinstance(entry, str) else [entry])]  # type: ignore[attr-defined]
 
 
 def _named(given: Any) -> dict[str, Any]:

@@ -26,7 +26,7 @@ class Population(PopulationRecord):
 
     def plot(self, by: str | None = None) -> "JournalFigure":
         """The fractions and the means, by one of its columns or for `all`; by default by the first."""
-        groupings = {own.by: own for own in self.groupings}
+        groupings = {grouping.by: grouping for grouping in self.groupings}
         if by is not None and by not in groupings:
             raise UserError(f"This population is not grouped by {by!r}. Choose from {listed(groupings)}.")
         return population_panels.section(self, groupings[by] if by else self.groupings[:2][-1]).figure()
@@ -48,10 +48,10 @@ class SpikeResult(Findings):
 
     def plot(self, unit: object = None) -> "JournalFigure":
         """A unit's kernels, tuning and contrasts, each with its verdict; by default the best predicted unit's."""
-        own = self._figures_of(unit)
-        panels = own.terms.all()
-        caption = f"{own.verdicts.of_unit} {TERMS_CAPTION}"
-        return Section(f"Unit {own.unit.name}, every term", caption, panels).figure(3 if len(panels) <= 9 else 4)
+        figures = self._figures_of(unit)
+        panels = figures.terms.all()
+        caption = f"{figures.verdicts.of_unit} {TERMS_CAPTION}"
+        return Section(f"Unit {figures.unit.name}, every term", caption, panels).figure(3 if len(panels) <= 9 else 4)
 
     def plot_fit(self, unit: object = None, kernel: str | None = None) -> "JournalFigure":
         """A unit around one type of event, by default the one that it encodes best.
@@ -59,13 +59,15 @@ class SpikeResult(Findings):
         That is its observed and predicted PSTHs, also by each modulator, its raster, its single events and its kernels.
         For a train of pulses it is the six panels of the method's poster.
         """
-        own = self._figures_of(unit)
+        figures = self._figures_of(unit)
         types = {
-            name: event_type for event_type in own.event_types for name in (event_type, *own.kernels_of(event_type))
+            name: event_type
+            for event_type in figures.event_types
+            for name in (event_type, *figures.kernels_of(event_type))
         }
         if kernel is not None and (kernel := str(kernel)) not in types:
             raise UserError(f"There is no kernel {kernel!r}. The kernels are {listed(types)}.")
-        return own.in_full(types[kernel or own.event_types[0]], kernel).figure() if types else self.plot(unit)
+        return figures.in_full(types[kernel or figures.event_types[0]], kernel).figure() if types else self.plot(unit)
 
     def plot_units(self, by: str | None = None) -> "JournalFigure":
         """Which units encode which terms, and each kernel's heat map; with `by`, for each value of that column."""

@@ -124,7 +124,10 @@ class SpikeSettings(Options, SpikeParameters):
             (self.factors and unrolled, "The unrolled network takes no --factors"),
             (self.penalty is not None and not unrolled, "--penalty needs --method unrolled"),
             (self.device not in ("auto", "cpu") and not unrolled, "Only --method unrolled runs on another --device"),
-            (any(fewest > bins_in(own, self.bin) for own in self.all_windows), "--kernels must not exceed the bins"),
+            (
+                any(fewest > bins_in(window, self.bin) for window in self.all_windows),
+                "--kernels must not exceed the bins",
+            ),
             (fixed and of_single_events, f"{' and '.join(of_single_events)} would need amplitudes that are not fixed"),
             (signed and of_priors, f"{' and '.join(of_priors)} would need positive amplitudes. See --modulators"),
             (self.periods.keys() - tuned, "--circular names signals of --tuning"),
@@ -160,7 +163,7 @@ class SpikeSettings(Options, SpikeParameters):
 
     @property
     def filter_windows(self) -> dict[str, Window]:
-        return {name.lower(): own for name, own in cast(dict[str, Window], self.filters or {}).items()}
+        return {name.lower(): window for name, window in cast(dict[str, Window], self.filters or {}).items()}
 
     @property
     def tuned(self) -> list[tuple[str, ...]]:
@@ -169,7 +172,7 @@ class SpikeSettings(Options, SpikeParameters):
 
     @property
     def periods(self) -> dict[str, float | None]:
-        return {name.lower(): own for name, own in cast(dict[str, float | None], self.circular or {}).items()}
+        return {name.lower(): period for name, period in cast(dict[str, float | None], self.circular or {}).items()}
 
     @property
     def signal_names(self) -> list[str]:

@@ -35,7 +35,7 @@ class Data:
     number: int = 0
 
     def paths(self, *given: str | None) -> list[Any]:
-        return [None if own is None else self.folder / Path(own).expanduser() for own in given]
+        return [None if path is None else self.folder / Path(path).expanduser() for path in given]
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def cut_scan(scan: Scan, neurons: Subset, images: Subset) -> Scan:
     kept, shown = neurons.of(cells.tolist()), pd.unique(scan.image_of_trial[split.train])
     responses = scan.responses[:, kept]
     responses[(tiers == "train") & ~np.isin(scan.image_of_trial, shown[images.of(shown.tolist())])] = np.nan
-    cortex, match_ids = (None if own is None else own[kept] for own in (scan.cortex, scan.match_ids))
+    cortex, match_ids = (None if array is None else array[kept] for array in (scan.cortex, scan.match_ids))
     return replace(
         scan, responses=responses, tiers=tiers, neuron_ids=names[kept].tolist(), cortex=cortex, match_ids=match_ids
     )
@@ -106,8 +106,10 @@ def load_recording(data: Data, settings: SpikeSettings, reading: ReadSettings) -
             signals = made.signals if settings.signal_names else None
             recording = Recording.from_arrays(made.spikes, made.events, made.trials, None, settings, signals=signals)
         else:
-            own = pulses.simulate(source.simulate, None)
-            recording = Recording.from_arrays(own.spikes, own.events, own.trials, own.inhalations, settings)
+            simulated = pulses.simulate(source.simulate, None)
+            recording = Recording.from_arrays(
+                simulated.spikes, simulated.events, simulated.trials, simulated.inhalations, settings
+            )
         return recording, hashlib.sha256(source.simulate.model_dump_json().encode()).hexdigest()
     spikes, events, trials, phase, signals = data.paths(
         source.spikes, source.events, source.trials, source.phase, source.signals

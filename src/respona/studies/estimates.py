@@ -18,10 +18,10 @@ def image_fit(settings: ImageSettings, neurons: int, images: int, pixels: int, s
 
     on_trunk, learning = (settings.core or "").lower() in HUB, not settings.core or settings.fine_tune
     kind = "trunk" if on_trunk else "scratch" if not settings.core else "fine-tuned" if learning else "frozen"
-    own = settings.recipe == "default"
-    epochs = settings.epochs or (usual_epochs(kind, images * scans) if own else PUBLISHED_EPOCHS)
+    is_default = settings.recipe == "default"
+    epochs = settings.epochs or (usual_epochs(kind, images * scans) if is_default else PUBLISHED_EPOCHS)
     members = settings.ensemble or (
-        affordable(MEMBERS_TIMES_TRIALS, MOST_MEMBERS, images * scans) if own and not settings.core else 1
+        affordable(MEMBERS_TIMES_TRIALS, MOST_MEMBERS, images * scans) if is_default and not settings.core else 1
     )
     core = CORE_PASS[settings.recipe] * min(1, pixels / USUAL_PIXELS) ** 0.7
     choosing = 0.0

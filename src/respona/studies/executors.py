@@ -40,7 +40,7 @@ def run_locally(fits: Sequence[Fit], out: Path, threads: int, jobs: int | None) 
         # A lone worker is a process too, so that its death is not the study's.
         with joblib.parallel_config("loky", inner_max_num_threads=threads):
             parallel = joblib.Parallel(max(2, len(devices)), batch_size=1, return_as="generator_unordered")
-            yield from parallel(joblib.delayed(_run_each)(own, out, threads, device) for own, device in shares)
+            yield from parallel(joblib.delayed(_run_each)(share, out, threads, device) for share, device in shares)
 
     try:
         if any(devices):

@@ -51,10 +51,12 @@ class Fit:
     def key(self) -> str:
         """Of all that sets its result, and of nothing else."""
         settings = [
-            own.model_dump(exclude={"core", "device", "n_jobs"}) for own in (self.settings, self.reading) if own
+            settings.model_dump(exclude={"core", "device", "n_jobs"})
+            for settings in (self.settings, self.reading)
+            if settings
         ]
         core = self.core_key or [fit.key for fit in self.cores] or self.core_hash
-        names, subsets = [own.name for own in self.data], [vars(self.neurons), vars(self.images)]
+        names, subsets = [source.name for source in self.data], [vars(self.neurons), vars(self.images)]
         identity = [storage.FORMAT, version("respona"), settings, names, self.hashes, subsets, core]
         return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:20]
 
@@ -109,12 +111,12 @@ def _fit_images(fit: Fit, out: Path, threads: int, device: str | None) -> None:
         _check_unchanged(source.sha256, fit.core_hash)
 
     def scans() -> Iterator[tuple[str, Scan]]:
-        for own, digest in zip(fit.data, fit.hashes, strict=True):
-            with about(own.name):
-                scan, now = data.load_scan(own, settings.resize)
+        for source, digest in zip(fit.data, fit.hashes, strict=True):
+            with about(source.name):
+                scan, now = data.load_scan(source, settings.resize)
                 _check_unchanged(now, digest)
                 scan = data.cut_scan(scan, fit.neurons, fit.images)
-            yield own.name, scan
+            yield source.name, scan
 
     with torch_threads(threads):
         fit_and_store(scans(), settings, source, fit.folder(out), features=out / FEATURES, gpu=device)
@@ -131,10 +133,10 @@ def _fit_movies(fit: Fit, out: Path, threads: int, device: str | None) -> None:
     if (source := read_source(settings)) is not None and fit.core_hash is not None:
         _check_unchanged(source.sha256, fit.core_hash)
     movies = []
-    for own, digest in zip(fit.data, fit.hashes, strict=True):
-        with about(own.name):
-            _check_unchanged((movie := load_movie(own, fit.reading)).sha256, digest)
-            movies.append((own.name, cut_movie(movie, fit.neurons, fit.images)))
+    for listed_movie, digest in zip(fit.data, fit.hashes, strict=True):
+        with about(listed_movie.name):
+            _check_unchanged((movie := load_movie(listed_movie, fit.reading)).sha256, digest)
+            movies.append((listed_movie.name, cut_movie(movie, fit.neurons, fit.images)))
     with torch_threads(threads):
         fit_and_store(movies, settings, source, fit.folder(out), gpu=device, reading=fit.reading)
 
@@ -147,11 +149,11 @@ def _fit_spikes(fit: Fit, out: Path, threads: int, device: str | None) -> None:
     if device and settings.method == "unrolled" and settings.device == "auto":
         settings = settings.model_copy(update={"device": device})
     plans = []
-    for own, digest in zip(fit.data, fit.hashes, strict=True):
-        with about(own.name):
-            recording, now = data.load_recording(own, settings, fit.reading)
+    for source, digest in zip(fit.data, fit.hashes, strict=True):
+        with about(source.name):
+            recording, now = data.load_recording(source, settings, fit.reading)
             _check_unchanged(now, digest)
-            name = own.name if len(fit.data) > 1 else ""
+            name = source.name if len(fit.data) > 1 else ""
             plans += plan(replace(data.cut_recording(recording, fit.neurons), name=name), settings)
-    inputs = {own.name: {"sha256": digest} for own, digest in zip(fit.data, fit.hashes, strict=True)}
+    inputs = {source.name: {"sha256": digest} for source, digest in zip(fit.data, fit.hashes, strict=True)}
     fit_and_store(plans, settings.model_copy(update={"n_jobs": threads}), inputs, fit.folder(out))

@@ -58,10 +58,10 @@ class Planner:
 
     def plan(self) -> dict[str, list[Fit]]:
         """Each stage's fits."""
-        for name, (own, *_) in self.data.items():
+        for name, (first, *_) in self.data.items():
             with about(name):
-                files = own.source.model_dump(exclude={"simulate", "axes"})
-                check_present(filter(None, own.paths(*files.values())))
+                files = first.source.model_dump(exclude={"simulate", "axes"})
+                check_present(filter(None, first.paths(*files.values())))
         for done, stage in enumerate(self.study.stage, start=1):
             with about(f"stage {stage.name!r}"):
                 self.fits[stage.name] = self._fits_of(stage)
@@ -110,10 +110,10 @@ class Planner:
         described = [
             (fit.condition | seeds_of(fit) | ({} if each else {"seed_init": None}), fit) for fit in self.fits[name]
         ]
-        varying = [key for key in described[0][0] if len({str(own[key]) for own, _ in described}) > 1]
+        varying = [key for key in described[0][0] if len({str(condition[key]) for condition, _ in described}) > 1]
         groups: dict[str, list[Fit]] = {}
-        for own, fit in described:
-            groups.setdefault(" ".join([name, *(f"{key}={own[key]}" for key in varying)]), []).append(fit)
+        for condition, fit in described:
+            groups.setdefault(" ".join([name, *(f"{key}={condition[key]}" for key in varying)]), []).append(fit)
         return [StagedCore(label, tuple(fits)) for label, fits in groups.items()]
 
     def _seeded(self, stage: Stage, values: dict[str, Any]) -> Iterator[Fit]:
@@ -148,7 +148,7 @@ class Planner:
         names = names if isinstance(names, list) and names else [names]
         if unknown := [name for name in names if not isinstance(name, str) or name not in self.data]:
             raise UserError(f"{listed(unknown)} is not among the study's {self.study.sources}: {listed(self.data)}.")
-        return tuple(dict.fromkeys(own for name in names for own in self.data[name]))
+        return tuple(dict.fromkeys(source for name in names for source in self.data[name]))
 
     def _image_fit(self, values: dict[str, Any], scans: tuple[Data, ...], counts: Counts) -> tuple[Fit, list[Size]]:
         from respona.images.pretrained.transfer import NAMED_CORES, read_source
@@ -165,12 +165,14 @@ class Planner:
             if (key := (settings.core, settings.linear, settings.layer, settings.size)) not in self._core_hashes:
                 self._core_hashes[key] = (source := read_source(settings)) and source.sha256
             digest = self._core_hashes[key]
-        sizes = [self._checked(own, settings.resize, counts, partial(_scan_size, own, settings)) for own in scans]
+        sizes = [self._checked(scan, settings.resize, counts, partial(_scan_size, scan, settings)) for scan in scans]
         seconds = sum(
-            estimates.image_fit(settings, counts[0] or own.neurons, counts[1] or own.images, own.pixels, len(scans))
-            for own in sizes
+            estimates.image_fit(settings, counts[0] or size.neurons, counts[1] or size.images, size.pixels, len(scans))
+            for size in sizes
         )
-        return Fit(scans, tuple(own.sha256 for own in sizes), settings, seconds, core_hash=digest, cores=staged), sizes
+        return Fit(
+            scans, tuple(size.sha256 for size in sizes), settings, seconds, core_hash=digest, cores=staged
+        ), sizes
 
     def _movie_fit(self, values: dict[str, Any], movies: tuple[Data, ...], counts: Counts) -> tuple[Fit, list[Size]]:
         from respona.movies.training.transfer import read_source
@@ -183,12 +185,12 @@ class Planner:
         reading, settings = MovieReading.take(values), MovieSettings.parse(values | {"core": core})
         if not staged and (source := read_source(settings)) is not None:
             digest = source.sha256
-        sizes = [self._checked(own, reading, counts, partial(_movie_size, own, reading)) for own in movies]
+        sizes = [self._checked(movie, reading, counts, partial(_movie_size, movie, reading)) for movie in movies]
         seconds = sum(
-            estimates.movie_fit(settings, counts[0] or own.neurons, counts[1] or own.images, own.pixels)
-            for own in sizes
+            estimates.movie_fit(settings, counts[0] or size.neurons, counts[1] or size.images, size.pixels)
+            for size in sizes
         )
-        hashes = tuple(own.sha256 for own in sizes)
+        hashes = tuple(size.sha256 for size in sizes)
         return Fit(movies, hashes, settings, seconds, reading, core_hash=digest, cores=staged), sizes
 
     def _spike_fit(
@@ -200,18 +202,21 @@ class Planner:
         reading, settings = ReadSettings.take(values), SpikeSettings.parse(values)
         sizes = [
             self._checked(
-                own, (settings.model_dump_json(), reading), counts, partial(_recording_size, own, settings, reading)
+                recording,
+                (settings.model_dump_json(), reading),
+                counts,
+                partial(_recording_size, recording, settings, reading),
             )
-            for own in recordings
+            for recording in recordings
         ]
-        seconds = sum(estimates.spike_fit(settings, counts[0] or own.neurons, own.images) for own in sizes)
-        return Fit(recordings, tuple(own.sha256 for own in sizes), settings, seconds, reading), sizes
+        seconds = sum(estimates.spike_fit(settings, counts[0] or size.neurons, size.images) for size in sizes)
+        return Fit(recordings, tuple(size.sha256 for size in sizes), settings, seconds, reading), sizes
 
-    def _checked(self, own: Data, how_read: Any, counts: Counts, measure: Callable[[], Size]) -> Size:
-        with about(own.name):
-            if (own, how_read) not in self._sizes:
-                self._sizes[own, how_read] = measure()
-            size = self._sizes[own, how_read]
+    def _checked(self, source: Data, how_read: Any, counts: Counts, measure: Callable[[], Size]) -> Size:
+        with about(source.name):
+            if (source, how_read) not in self._sizes:
+                self._sizes[source, how_read] = measure()
+            size = self._sizes[source, how_read]
             for name, count, most in zip(self.subsets, counts, (size.neurons, size.images), strict=True):
                 if count is not None and count > most:
                     raise UserError(
@@ -220,23 +225,23 @@ class Planner:
         return size
 
 
-def _scan_size(own: Data, settings: ImageSettings) -> Size:
-    scan, digest = data.load_scan(own, settings.resize)
+def _scan_size(source: Data, settings: ImageSettings) -> Size:
+    scan, digest = data.load_scan(source, settings.resize)
     images = len(np.unique(scan.image_of_trial[split_trials(scan, 0).train]))
     return Size(digest, scan.responses.shape[1], images, math.prod(settings.resize or scan.images.shape[2:]))
 
 
-def _movie_size(own: Data, reading: MovieReading) -> Size:
+def _movie_size(source: Data, reading: MovieReading) -> Size:
     from respona.studies.movie_data import load_movie, usual_split
 
-    movie = load_movie(own, reading)
+    movie = load_movie(source, reading)
     return Size(
         movie.sha256, movie.responses.shape[1], len(usual_split(movie).train), math.prod(movie.frames.frame_shape)
     )
 
 
-def _recording_size(own: Data, settings: SpikeSettings, reading: ReadSettings) -> Size:
-    recording, digest = data.load_recording(own, settings, reading)
+def _recording_size(source: Data, settings: SpikeSettings, reading: ReadSettings) -> Size:
+    recording, digest = data.load_recording(source, settings, reading)
     return Size(digest, len(recording.spikes), work_of(Job(plan(recording, settings)[0][1], settings)))
 
 
@@ -249,10 +254,10 @@ def _count(name: str, value: Any) -> int | None:
 
 def _shown(key: str, value: Any) -> Any:
     if isinstance(value, dict):
-        others = ", ".join(f"{name}={_shown(name, own)}" for name, own in value.items() if name != key)
+        others = ", ".join(f"{name}={_shown(name, member)}" for name, member in value.items() if name != key)
         return f"{_shown(key, value.get(key))} ({others})"
     if isinstance(value, list):
-        return ("+" if all(isinstance(own, str) for own in value) else " ").join(map(str, value))
+        return ("+" if all(isinstance(member, str) for member in value) else " ").join(map(str, value))
     return value.label if isinstance(value, StagedCore) else value
 
 

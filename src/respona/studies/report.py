@@ -84,12 +84,12 @@ def _panels(figure: Figure, table: pd.DataFrame, result: StudyResult) -> Iterato
     places = dict(zip(values, values if numeric else range(len(values)), strict=True))
     log_x = bool(numeric and min(values) > 0 and max(values) >= 4 * min(values))
     colours = {line: PALETTE[at % len(PALETTE)] for at, line in enumerate(pd.unique(table["line"]))}
-    for title, own in table.groupby(table[figure.panels].map(str), sort=False) if figure.panels else [("", table)]:
+    for title, of_panel in table.groupby(table[figure.panels].map(str), sort=False) if figure.panels else [("", table)]:
         for score in [name for name in figure.y or result.scores[:1] if name in table]:
             marks = []
             for at, (line, colour) in enumerate(colours.items()):
                 rows = (
-                    own[own["line"] == line]
+                    of_panel[of_panel["line"] == line]
                     .assign(place=lambda rows: rows[x].map(places).astype(float))
                     .sort_values("place")
                 )

@@ -50,13 +50,13 @@ class StudyResult:
     def of(cls, fits: Sequence[Fit], out: Path, workers: int = 1) -> "StudyResult":
         rows, scores, notes = [], dict[str, Any](), [fit.note(out) for fit in fits]
         for fit, note in zip(fits, notes, strict=True):
-            scores |= (own := scores_of(fit, out) if (finished := fit.finished(out)) else {})
+            scores |= (fit_scores := scores_of(fit, out) if (finished := fit.finished(out)) else {})
             state = {
                 "status": OK if finished else "failed" if "error" in note else TO_DO,
                 "error": None if finished else note.get("error"),
             }
             place = {"seconds": note.get("seconds"), "run": f"{FITS}/{fit.key}" if finished else None}
-            rows.append({"stage": fit.stage} | fit.condition | seeds_of(fit) | own | state | place)
+            rows.append({"stage": fit.stage} | fit.condition | seeds_of(fit) | fit_scores | state | place)
         conditions = conditions_of(fits)
         columns = [*conditions, *seeds_of(fits[0]), "status", "chosen", *scores, "seconds", "run", "error"]
         types = dict.fromkeys(seeds_of(fits[0]), "Int64") | dict.fromkeys([*scores, "seconds"], float)
@@ -113,10 +113,10 @@ def half_interval(scores: pd.DataFrame) -> float:
 
     Each seed adds the variance of its own means, which counts what is left over twice, and errs wide.
     """
-    means = [own for own in (scores.mean(axis=1).dropna(), scores.mean(axis=0).dropna()) if len(own) > 1]
-    if not (total := sum(own.sem() ** 2 for own in means)):
+    means = [margin for margin in (scores.mean(axis=1).dropna(), scores.mean(axis=0).dropna()) if len(margin) > 1]
+    if not (total := sum(margin.sem() ** 2 for margin in means)):
         return 0.0 if means else np.nan
-    freedom = total**2 / sum(own.sem() ** 4 / (len(own) - 1) for own in means)  # Welch and Satterthwaite's
+    freedom = total**2 / sum(margin.sem() ** 4 / (len(margin) - 1) for margin in means)  # Welch and Satterthwaite's
     return float(special.stdtrit(freedom, 0.975) * total**0.5)
 
 

@@ -46,7 +46,7 @@ def run(
         storage.check_new_folder(Path(out))
     chosen, stages = _plan(path := Path(study), progress, executor == "local" and not dry_run)
     if dry_run:
-        fits = _with_cores([fit for own in stages.values() for fit in own], folder)
+        fits = _with_cores([fit for stage_fits in stages.values() for fit in stage_fits], folder)
         workers = (
             chosen.slurm.at_once if executor == "slurm" else len(executors.local_devices(fits, chosen.threads, jobs))
         )
@@ -57,8 +57,8 @@ def run(
         except UserError:
             raise UserError(f"{Path(out, name)} holds files of yours, and is written anew. Move them first.") from None
     with _holding(folder, path):
-        for name, own in stages.items():
-            stages[name] = fits = _with_cores(own, folder)
+        for name, planned in stages.items():
+            stages[name] = fits = _with_cores(planned, folder)
             missing, done = _missing(fits, folder), 0
             if missing and executor == "slurm":
                 ended = executors.run_on_slurm(missing, folder, chosen.threads, chosen.slurm)
@@ -67,7 +67,7 @@ def run(
             for count in ended:
                 progress(f"Fits of {name}", done := min(done + count, len(missing)), len(missing))
             shutil.rmtree(folder / FEATURES, ignore_errors=True)
-        result = StudyResult.of([fit for own in stages.values() for fit in own], folder)
+        result = StudyResult.of([fit for stage_fits in stages.values() for fit in stage_fits], folder)
         _write(chosen, stages, result, folder, progress)
     return result
 
@@ -132,11 +132,17 @@ def _write(study: Study, stages: dict[str, list[Fit]], result: StudyResult, fold
             write_table(table, draft)
     drawn = report.sections(study, result, folder)
     runs.write_page(report.report(study, result, drawn), folder)  # at once, since the rest may take long or fail
-    meis = [own for stage in study.stage if stage.mei and (own := _meis(stage, stages[stage.name], folder, progress))]
+    meis = [
+        gallery
+        for stage in study.stage
+        if stage.mei and (gallery := _meis(stage, stages[stage.name], folder, progress))
+    ]
     drawn += meis
     with storage.new_run(folder / FIGURES, overwrite=True) as fresh:
         runs.save_figures(
-            {own.title: own.figure() for own in drawn if own.panels or own.pictures}, fresh, ["png", "pdf"]
+            {section.title: section.figure() for section in drawn if section.panels or section.pictures},
+            fresh,
+            ["png", "pdf"],
         )
         storage.write_manifest(fresh, {"family": "figures"}, {}, ["matplotlib"])
     if meis:
@@ -156,7 +162,7 @@ def _meis(stage: Stage, fits: list[Fit], folder: Path, progress: Progress) -> Se
     )
     if out.exists():
         then = storage.read_manifest(out)
-        if ([own["name"] for own in then["inputs"]["runs"]], then["settings"]) != (keys, settings):
+        if ([entry["name"] for entry in then["inputs"]["runs"]], then["settings"]) != (keys, settings):
             storage.check_destination(out, overwrite=True)
             shutil.rmtree(out)
     if not all(fit.finished(folder) for fit in fits):

@@ -50,7 +50,7 @@ def mei(
     with about(*paths, *judge_paths):
         for other in (*scans[1:], *judges):
             check_alike(scans[0], other)
-    hashes = [_weights_hash(own) for own in (*scans, *judges)]
+    hashes = [_weights_hash(scan) for scan in (*scans, *judges)]
     if judges and hashes[-1] in hashes[:-1]:
         raise UserError("--judge is a model that makes the images, and would praise its own. Give another fit.")
     shown = None if images is None else read_stimuli(Path(images), scans[0].picture_size)

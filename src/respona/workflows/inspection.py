@@ -113,12 +113,12 @@ def _with_own_events(found: Inspection, path: Path, reader: Reader) -> Inspectio
     except UserError as problem:
         return replace(found, problems=[*found.problems, str(problem)])
     commands = [
-        [str(path) if word == "SORTING" else word for word in own] for own in (rig.command, *rig.other_commands)
+        [str(path) if word == "SORTING" else word for word in words] for words in (rig.command, *rig.other_commands)
     ]
     if str(path) not in commands[0][2:3]:
         return replace(found, facts=found.facts | rig.facts)
     rate = found.command[3 : found.command.index("--events")]
-    first, *others = ([*own[:3], *rate, *own[3:]] for own in commands)
+    first, *others = ([*command[:3], *rate, *command[3:]] for command in commands)
     return Inspection(found.kind, found.facts | rig.facts, found.problems + rig.problems, first, others)
 
 

@@ -79,9 +79,9 @@ def _paired(movies: object, **others: Paths) -> list[Files]:
     count = max(map(len, paths.values()))
     for role in ("movie", "frame_times"):
         paths[role] *= count if len(paths[role]) == 1 else 1
-    if odd := [role for role, own in paths.items() if len(own) not in (0, count)]:
+    if odd := [role for role, given in paths.items() if len(given) not in (0, count)]:
         raise UserError(f"There are {count} recordings, but {len(paths[odd[0]])} of {odd[0]}. Give one for each.")
-    return [Files(**{role: own[at] for role, own in paths.items() if own}) for at in range(count)]
+    return [Files(**{role: given[at] for role, given in paths.items() if given}) for at in range(count)]
 
 
 def _names(recordings: list[Files]) -> list[str]:

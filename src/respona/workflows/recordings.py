@@ -38,9 +38,9 @@ def pair_files(spikes: object, **others: object) -> list[readers.Files]:
                 f"There are {len(recordings)} recordings and {len(paths)} --{role}. Give one for each, in the same "
                 "order, and repeat a file that several share. Or list them all with --sessions."
             )
-        for own, path in zip(files, paths, strict=False):
-            own[role] = (path,) if role == "signals" else path
-    return [readers.Files(**own) for own in files]
+        for of_recording, path in zip(files, paths, strict=False):
+            of_recording[role] = (path,) if role == "signals" else path
+    return [readers.Files(**of_recording) for of_recording in files]
 
 
 def session_files(sessions: object, **shared: object) -> list[readers.Files]:

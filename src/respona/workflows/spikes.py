@@ -107,7 +107,7 @@ def population(
         with storage.new_run(Path(out), overwrite) as folder:
             for name, table in found.tables.items():
                 write_table(table, folder / name)
-            settings = {"by": [own.by for own in found.groupings[1:]], "animal": found.nesting.animal_column}
+            settings = {"by": [grouping.by for grouping in found.groupings[1:]], "animal": found.nesting.animal_column}
             source = {"run": {"name": Path(run).resolve().name, "sha256": storage.file_hash(Path(run, storage.MODEL))}}
             contents = {"family": "population tables", "settings": settings, "summary": found.summary}
             storage.write_manifest(folder, contents, source, ["scipy"])

@@ -28,7 +28,7 @@ def _has_stacked_lags(images: np.ndarray) -> bool:
         return False
     pixels = np.random.default_rng(0).permutation(images[0, 0].size)[:SAMPLED_PIXELS]
     rows, columns = np.unravel_index(pixels, images.shape[2:])
-    first, second = ([own.tobytes() for own in images[:, channel, rows, columns]] for channel in (0, 1))
+    first, second = ([pixels.tobytes() for pixels in images[:, channel, rows, columns]] for channel in (0, 1))
     seconds = set(second)
-    moved = {own for own, beside in zip(first, second, strict=True) if own != beside and own in seconds}
+    moved = {image for image, beside in zip(first, second, strict=True) if image != beside and image in seconds}
     return len(moved) > len(images) / 2

@@ -76,7 +76,7 @@ def _k_means(points: np.ndarray, count: int, rng: np.random.Generator, tries: in
 def _silhouettes(points: np.ndarray, counts: list[int], rng: np.random.Generator) -> np.ndarray:
     distances = pairwise_distances(points)
     labels = (_k_means(points, count, rng).labels_ for count in counts)
-    return np.array([silhouette_score(distances, own, metric="precomputed") for own in labels])
+    return np.array([silhouette_score(distances, labelling, metric="precomputed") for labelling in labels])
 
 
 def _stability(points: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -33,7 +33,9 @@ class Naturals:
         plain, parts = Stimuli(images, None, None), list[np.ndarray]()
         trials = np.sort(np.unique(plain.fingerprints, return_index=True)[1])
         for done, some in enumerate(chunks := np.array_split(trials, -(-len(trials) // IMAGES_AT_ONCE)), start=1):
-            parts.append(np.mean([predict_trials(own, plain, some)[:, neurons] for own in probe.networks], axis=0))
+            parts.append(
+                np.mean([predict_trials(network, plain, some)[:, neurons] for network in probe.networks], axis=0)
+            )
             progress("Natural images", done, len(chunks))
         rates = np.concatenate(parts)
         return cls(images, trials[np.argsort(-rates, axis=0, kind="stable")[:CANDIDATES].T], rates.max(axis=0))

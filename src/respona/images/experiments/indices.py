@@ -37,7 +37,7 @@ def peak(values: Tensor, curves: Tensor) -> Tensor:
 
 def first_reaching(values: Tensor, curves: Tensor, share: float) -> Tensor:
     """The value at which a curve that starts from zero first reaches this share of its peak."""
-    values, curves = (torch.nn.functional.pad(own, (1, 0)) for own in (values, curves))
+    values, curves = (torch.nn.functional.pad(tensor, (1, 0)) for tensor in (values, curves))
     level = share * curves.amax(-1, keepdim=True)
     after = (curves >= level).byte().argmax(-1, keepdim=True).clamp(min=1)
     low, high = (curves.take_along_dim(point, -1) for point in (after - 1, after))

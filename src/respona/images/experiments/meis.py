@@ -143,7 +143,10 @@ def _find(search: Search, judge: Judge | None, neurons: Tensor, candidates: np.n
         found |= controls_of(search, meis, neurons, candidates)
     if settings.diverse:
         found |= diverse.diverse_images(search, meis, neurons, settings.diverse)
-    return {name: (probe.canvas.images(own) if own.ndim > 3 else own).cpu().numpy() for name, own in found.items()}
+    return {
+        name: (probe.canvas.images(tensor) if tensor.ndim > 3 else tensor).cpu().numpy()
+        for name, tensor in found.items()
+    }
 
 
 def _described(search: Search, meis: Tensor, neurons: Tensor) -> dict[str, Tensor]:

@@ -56,9 +56,9 @@ def measure_tuning(scan: ScanRecord, settings: TuneSettings, progress: Progress 
         sweeps = _sweep(probe, gratings, contrast, wanted, progress)
         progress("Neurons", 0, len(rows))
         for some in torch.arange(len(rows)).split(probe.batch_size):
-            own_maps, own_curves, own = _measure(probe, gratings, contrast, wanted[some], sweeps[:, some])
+            own_maps, own_curves, indices = _measure(probe, gratings, contrast, wanted[some], sweeps[:, some])
             maps[rows[some.numpy()]] = own_maps.cpu()
-            columns.append(own)
+            columns.append(indices)
             curves.append(own_curves)
             progress("Neurons", int(some[-1]) + 1, len(rows))
     table = table.join(pd.concat(columns).set_axis(rows) if columns else pd.DataFrame(columns=["x_pixels", "y_pixels"]))
@@ -100,13 +100,13 @@ def _measure(
     blank = _responses(probe, torch.zeros(len(neurons), *probe.canvas.shape, device=neurons.device), neurons)
     curves, beyond = _curves(probe, gratings, contrast, neurons, sweeps, fields.centres(maps))
     above = {name: (curve.values, curve.responses - blank[..., None]) for name, curve in curves.items()}
-    columns = _indices(maps.cpu(), {name: (values, own.mean(0)) for name, (values, own) in above.items()})
+    columns = _indices(maps.cpu(), {name: (values, responses.mean(0)) for name, (values, responses) in above.items()})
     if len(probe.members) > 1:
         columns |= _spreads(_indices(own_maps.cpu(), above), columns)
     highest = torch.cat([curve.responses.mean(0) for curve in curves.values()], dim=1).amax(1)
     columns |= {"blank_response": blank.mean(0), "peak_response": highest}
     table = pd.DataFrame({name: column.numpy() for name, column in columns.items()})
-    flags = pd.DataFrame({name: own.numpy() for name, own in beyond.items()})
+    flags = pd.DataFrame({name: tensor.numpy() for name, tensor in beyond.items()})
     table["beyond_training"] = [" ".join(flags.columns[row]) for row in flags.to_numpy()]
     long = pd.concat([_as_rows(name, curve, neurons.cpu()) for name, curve in curves.items()])
     return maps, long.sort_index(kind="stable"), table
@@ -137,7 +137,7 @@ def _curves(
     phase = PHASES[by_phase.mean(0).argmax(1)]
     by_size = torch.stack([respond(phase, contrast, window) for window in discs], dim=2)
     at_size = by_size.mean(0).argmax(1)
-    by_contrast = torch.stack([respond(phase, own, discs[at_size, rows]) for own in CONTRASTS.tolist()], dim=2)
+    by_contrast = torch.stack([respond(phase, level, discs[at_size, rows]) for level in CONTRASTS.tolist()], dim=2)
 
     trained = (
         torch.full(sweeps.shape[2:], torch.inf) if gratings.trained_contrasts is None else gratings.trained_contrasts

@@ -17,13 +17,15 @@ def sections(result: ClusterRecord) -> list[Section]:
     dots = [
         Mark(
             "dots",
-            own["component_1"].to_numpy(),
-            own["component_2"].to_numpy(),
+            members["component_1"].to_numpy(),
+            members["component_2"].to_numpy(),
             PALETTE[cluster - 1] if cluster <= len(PALETTE) else GREY,
             opacity=0.7,
             name=str(cluster) if cluster <= len(PALETTE) else "",
         )
-        for cluster, own in neurons.iloc[evenly(len(neurons), MOST_DOTS)].astype({"cluster": int}).groupby("cluster")
+        for cluster, members in neurons.iloc[evenly(len(neurons), MOST_DOTS)]
+        .astype({"cluster": int})
+        .groupby("cluster")
     ]
     compared = result.embeddings[neurons["neuron"].iloc[evenly(len(neurons), MOST_COMPARED)]]
     ends, numbers = (0, len(neurons)), table["cluster"].to_numpy()

@@ -76,7 +76,7 @@ def stored_meis(run: Path, given: str | Path | None) -> dict[tuple[str, int], Pi
     for folder in [Path(given)] if given else sorted(file.parent for file in run.glob("*/meis.npy")):
         manifest = storage.read_manifest(folder)
         if manifest.get("family") != MeiRecord.family or model not in [
-            own["sha256"] for own in manifest["inputs"]["runs"]
+            entry["sha256"] for entry in manifest["inputs"]["runs"]
         ]:
             if given:
                 raise UserError(f"{folder} holds no most exciting inputs of {run}. Give the --out of its `images mei`.")

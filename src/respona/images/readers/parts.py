@@ -43,7 +43,7 @@ def _parts(count: int, read: Callable[[int, int], np.ndarray], states: tuple[Any
     while start < count:
         with arrays.explained():
             images = read(start, stop)
-        behavior, pupil = (None if own is None else own[start:stop] for own in states)
+        behavior, pupil = (None if state is None else state[start:stop] for state in states)
         yield Stimuli.of(images, behavior, pupil, first=start)
         start, stop = stop, min(count, stop + max(1, PART_VALUES // images[0].size))
 

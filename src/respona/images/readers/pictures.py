@@ -34,7 +34,7 @@ def read_pictures(files: Files, names: Sequence[str], size: Size | None) -> np.n
     for index, name in enumerate(names):
         picture = _read_picture(files, name, size) if index else first
         if picture.shape[1:] != first.shape[1:]:
-            sizes = " and ".join("{} x {}".format(*own.shape[1:]) for own in (first, picture))
+            sizes = " and ".join("{} x {}".format(*pixels.shape[1:]) for pixels in (first, picture))
             raise UserError(f"{names[0]} and {name} are {sizes} pixels. Give --resize HEIGHT WIDTH.")
         if picture.dtype != first.dtype:
             raise UserError(f"{names[0]} and {name} differ in their bits a pixel. Save all alike.")
@@ -134,9 +134,9 @@ def responses_beside(path: Path) -> Path:
     """responses.npy in or beside the pictures' folder or zip, or responses_X.npy beside images_X."""
     named = path.absolute().with_name(re.sub("images", "responses", path.absolute().stem, flags=re.I) + ".npy")
     inside = list(path.glob("responses*.npy"))
-    for own in (*inside[: len(inside) == 1], named, named.with_name("responses.npy")):
-        if own.is_file():
-            return own
+    for candidate in (*inside[: len(inside) == 1], named, named.with_name("responses.npy")):
+        if candidate.is_file():
+            return candidate
     raise UserError(f"It holds pictures, but there is no {named.name} beside it. Give their --responses.")
 
 

@@ -52,7 +52,7 @@ class ScanRecord:
     def to_stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """Its entry in run.json, and its arrays. The fit stores the network and what was dropped."""
         entry = {name: getattr(self, name) for name in _IN_MANIFEST} | {"scores": population_scores([self.test])}
-        return entry, {own.name: getattr(self, own.name) for own in fields(self) if own.type is np.ndarray}
+        return entry, {field.name: getattr(self, field.name) for field in fields(self) if field.type is np.ndarray}
 
     @classmethod
     def from_stored(

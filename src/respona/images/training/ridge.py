@@ -104,7 +104,7 @@ def _mean_window(lattices: list[_Lattice], evidence: Tensor) -> tuple[Tensor, Te
     parts = evidence.split([len(lattice.masks) for lattice in lattices], dim=1)
     masks, totals = map(torch.stack, zip(*map(_Lattice.mean_window, lattices, parts), strict=True))
     shares = totals.softmax(0)
-    return torch.einsum("wn,wnyx->nyx", shares, masks), torch.tensor([own.share for own in lattices]) @ shares
+    return torch.einsum("wn,wnyx->nyx", shares, masks), torch.tensor([lattice.share for lattice in lattices]) @ shares
 
 
 def regress(gram: Tensor, products: Tensor, squares: Tensor, trials: int) -> tuple[Tensor, Tensor]:

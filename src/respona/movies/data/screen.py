@@ -76,6 +76,6 @@ def _square_side(sample: np.ndarray) -> int:
         sum(np.square(np.diff(frame.astype(float), axis=axis)).mean((0, 3 - axis)) for frame in sample)
         for axis in (1, 2)
     ]
-    energy, places = np.hstack(energies), np.hstack([np.arange(np.size(own)) + 1 for own in energies])
+    energy, places = np.hstack(energies), np.hstack([np.arange(np.size(energy)) + 1 for energy in energies])
     strong = places[energy > FAINT_EDGE * energy.max(initial=0)]
     return math.gcd(*(strong if len(strong) >= FEWEST_EDGES else places[energy > 0]).tolist())

@@ -80,7 +80,9 @@ def split_frames(movie: Movie, moments: Moments, lags: int | None, familiar: np.
 
 def dropped_frames(marked_by_reason: dict[str, np.ndarray]) -> list[dict[str, Any]]:
     """Entries for `dropped`, whose `which` are stretches: a first frame, and the one after the last."""
-    stretches = {why: np.flatnonzero(np.diff(np.r_[0, own, 0])).reshape(-1, 2) for why, own in marked_by_reason.items()}
+    stretches = {
+        why: np.flatnonzero(np.diff(np.r_[0, marked, 0])).reshape(-1, 2) for why, marked in marked_by_reason.items()
+    }
     entries = record_dropped("frames", stretches)
     return [entry | {"count": int(marked_by_reason[entry["reason"]].sum())} for entry in entries]
 

@@ -81,8 +81,8 @@ def first_look(series: Series, spectrum: Spectrum) -> tuple[Location, Tensor]:
     """The location, and the (neurons, 1) precision of the responses about their drift."""
     span = series.screen.stimulus.timeline.count(DRIFT_SECONDS)
     sums, counts = (
-        torch.from_numpy(ndimage.uniform_filter1d(own.numpy(), 2 * span + 1, mode="constant"))
-        for own in (series.responses, series.known.float())
+        torch.from_numpy(ndimage.uniform_filter1d(tensor.numpy(), 2 * span + 1, mode="constant"))
+        for tensor in (series.responses, series.known.float())
     )
     drift = sums / counts.clamp(min=0.25 / span)
     residuals = series.responses - drift
@@ -142,8 +142,8 @@ class GroupFit:
         mean_weights = self.likelihood.information / series.length
         transformed *= self.likelihood.whitening.gains(series.padded)[:, None]
         information = torch.stack([
-            weight * torch.fft.irfft(own.conj()[:, None] * own, series.padded)[..., apart]
-            for weight, own in zip(mean_weights, transformed, strict=True)
+            weight * torch.fft.irfft(spectrum.conj()[:, None] * spectrum, series.padded)[..., apart]
+            for weight, spectrum in zip(mean_weights, transformed, strict=True)
         ])  # fmt: skip
         del transformed
         before = self.courses.flatten(1, 2)
@@ -171,7 +171,9 @@ class GroupFit:
         """(neurons, time) the filters' outputs."""
         transform = self.series.transform
         pairs = zip(projections.flatten(1, 2).unbind(1), courses.flatten(1, 2).unbind(1), strict=True)
-        return self.series.inverse(torch.stack([transform(own) * transform(course) for own, course in pairs]).sum(0))
+        return self.series.inverse(
+            torch.stack([transform(first_course) * transform(course) for first_course, course in pairs]).sum(0)
+        )
 
     def _refit_output(self) -> None:
         release_freed_memory()  # a pass over a long movie leaves the heap full of holes
@@ -199,5 +201,5 @@ class GroupFit:
         of_courses, of_fields = torch.stack(mixings).float().unbind(1)
         self.courses = torch.einsum("nab,nb...->na...", of_courses, courses)
         self.fields, self.projections, self.means = (
-            torch.einsum("nab,nb...->na...", of_fields, own) for own in (fields, self.projections, self.means)
+            torch.einsum("nab,nb...->na...", of_fields, tensor) for tensor in (fields, self.projections, self.means)
         )

@@ -36,7 +36,7 @@ def locate(series: Series, spectrum: Spectrum, residuals: Tensor) -> Location:
     found = []
     for of_neuron in sums:
         centre, scale, mixtures, prominence = _peak((by_frequency := to_frequencies(of_neuron)) * whitening)
-        courses, mixed = (torch.tensordot(mixtures, own, 1) for own in (probes, by_frequency))
+        courses, mixed = (torch.tensordot(mixtures, tensor, 1) for tensor in (probes, by_frequency))
         found.append((centre, scale, courses, mixed, prominence))
     return Location(*map(torch.stack, zip(*found, strict=True)))
 

@@ -60,7 +60,7 @@ def solve_fields(targets: Tensor, information: Tensor, window: Window) -> tuple[
             ]
             for axis, (side, count) in enumerate(zip(sides, counts, strict=True))
         )
-        down_pairs, across_pairs = ((own[..., None] * own[..., None, :]).flatten(3) for own in (down, across))
+        down_pairs, across_pairs = ((basis[..., None] * basis[..., None, :]).flatten(3) for basis in (down, across))
         curvature = (down_pairs.mT @ information[some] @ across_pairs).view(
             -1, counts[0], counts[0], counts[1], counts[1]
         )
@@ -85,7 +85,9 @@ def solve_courses(targets: Tensor, information: Tensor, lengths: list[int]) -> t
         posterior = regress(targets @ basis, curvature, _course_shapes(count))
         tried.append((posterior.means @ basis.T, posterior))
     best = torch.stack([posterior.log_evidence for _, posterior in tried]).argmax(0), torch.arange(neurons)
-    return torch.stack([courses for courses, _ in tried])[best], torch.stack([own.freedom for _, own in tried])[best]
+    return torch.stack([courses for courses, _ in tried])[best], torch.stack([attempt.freedom for _, attempt in tried])[
+        best
+    ]
 
 
 def course_lengths(lags: int) -> list[int]:

@@ -70,8 +70,8 @@ class MovieNetwork(nn.Module):
         wanted = network.state_dict()
         network.load_state_dict(
             {
-                name: own if own.shape == wanted[name].shape else own[neuron, None]
-                for name, own in self.state_dict().items()
+                name: tensor if tensor.shape == wanted[name].shape else tensor[neuron, None]
+                for name, tensor in self.state_dict().items()
             }
         )
         return network.to(self.shares.device).eval().requires_grad_(False)
@@ -104,7 +104,7 @@ class MovieNetwork(nn.Module):
         return rates * self.scales.response_scale + self.scales.response_offset
 
     def states_of(self, stimulus: Stimulus) -> Tensor:
-        given = (None if own is None else torch.tensor(own) for own in (stimulus.behavior, stimulus.pupil_center))
+        given = (None if state is None else torch.tensor(state) for state in (stimulus.behavior, stimulus.pupil_center))
         return self.states(len(stimulus.frames), *given)
 
     @running_networks()

@@ -20,7 +20,7 @@ class PoolingReadout(FactorizedReadout):
     def drive(self, maps: Tensor, states: Tensor, places: Tensor, weights: Tensor) -> Tensor:
         cells = self._flat(maps, states)
         parts = zip(places.split(NEURONS_AT_ONCE), weights.split(NEURONS_AT_ONCE), strict=True)
-        return torch.cat([(own[:, None] @ self._features(cells, masks))[:, 0] for masks, own in parts]).T
+        return torch.cat([(activity[:, None] @ self._features(cells, masks))[:, 0] for masks, activity in parts]).T
 
     def features(self, maps: Tensor, states: Tensor, neurons: slice | list[int]) -> Tensor:
         return self._features(self._flat(maps, states), self.places[neurons]).mT

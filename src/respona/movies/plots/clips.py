@@ -23,7 +23,7 @@ def visible_part(record: ClipRecord, row: int) -> np.ndarray:
     contrast = record.clips[row] - record.background
     contrast /= max(np.abs(contrast).max(), 1e-30)
     frames, _, rows, columns = np.nonzero(np.abs(contrast) >= VISIBLE)
-    top, left = (max(0, own.min() - MARGIN) for own in (rows, columns))
+    top, left = (max(0, indices.min() - MARGIN) for indices in (rows, columns))
     part = contrast[frames.min() :, :, top : rows.max() + 1 + MARGIN, left : columns.max() + 1 + MARGIN]
     colours = (
         part.repeat(3, 1)
@@ -81,6 +81,6 @@ def page(record: ClipRecord) -> str:
 
 def strip(record: ClipRecord, row: int) -> Image.Image:
     """The frames side by side, the earliest on the left."""
-    apart = [np.pad(own.pixels, ((0, 0), (0, 1), (0, 0)), constant_values=255) for own in frames(record, row)]
+    apart = [np.pad(frame.pixels, ((0, 0), (0, 1), (0, 0)), constant_values=255) for frame in frames(record, row)]
     zoom = -(-SHOWN_SIDE // 2 // max(apart[0].shape[:2]))
     return Image.fromarray(np.hstack(apart)[:, :-1].repeat(zoom, 0).repeat(zoom, 1))

@@ -10,33 +10,34 @@ from respona.movies.training.fields import CLEAR
 def methods(result: FitRecord) -> str:
     """A blank line starts a paragraph."""
     paragraphs = _data(result), _models(result), _scores(result), _measures(result)
-    return "\n\n".join(" ".join(sentence for sentence, holds in own.items() if holds) for own in paragraphs)
+    return "\n\n".join(" ".join(sentence for sentence, holds in sentences.items() if holds) for sentences in paragraphs)
 
 
 def _data(result: FitRecord) -> dict[str, object]:
-    first, fitted = result.recordings[0], sum(int(own.fitted.sum()) for own in result.recordings)
-    view, networks = first.network.view, [own.network for own in result.recordings]
-    sizes = dict.fromkeys("{1} x {2}".format(*own.view.frame_shape) for own in networks)
-    shrinks = dict.fromkeys(str(own.view.shrink) for own in networks if own.view.shrink > 1)
+    first, fitted = result.recordings[0], sum(int(recording.fitted.sum()) for recording in result.recordings)
+    view, networks = first.network.view, [recording.network for recording in result.recordings]
+    sizes = dict.fromkeys("{1} x {2}".format(*network.view.frame_shape) for network in networks)
+    shrinks = dict.fromkeys(str(network.view.shrink) for network in networks if network.view.shrink > 1)
     channels = f" in {view.frame_shape[0]} channels" * (view.frame_shape[0] > 1)
     recordings = f" in {len(networks)} recordings" * (len(networks) > 1)
     train, validation, test = (result.frames(tier) for tier in ("train", "validation", "test"))
+    gap = min(recording.gap for recording in result.recordings)
     return {
         f"The responses of {fitted:,} neurons{recordings} were predicted, frame by frame, from a movie of "
         f"{' or '.join(sizes)} pixels{channels} at {view.frame_rate:.4g} Hz, with Respona {version('respona')}.": True,
         f"Squares of {' or '.join(shrinks)} pixels a side were averaged first.": shrinks,
         f"There were {train:,} frames for training, {validation:,} for validation and {test:,} for the test.": True,
         "The test frames were of segments that were shown repeatedly.": result.scores["oracle"] is not None,
-        f"Held-out frames lay at least {min(own.gap for own in result.recordings) / view.frame_rate:.2g} s from any "
+        f"Held-out frames lay at least {gap / view.frame_rate:.2g} s from any "
         "training frame of the same clip, and none of their repeats was trained on.": True,
     }
 
 
 def _models(result: FitRecord) -> dict[str, object]:
-    settings, networks = result.settings, [own.network for own in result.recordings]
-    shapes, members = [own.architecture for own in networks], len(networks[0].members)
+    settings, networks = result.settings, [recording.network for recording in result.recordings]
+    shapes, members = [network.architecture for network in networks], len(networks[0].members)
     losses = sorted({"Poisson" if shape.rectified else "Gaussian" for shape in shapes})
-    seconds = max(own.linear.lags / own.view.frame_rate for own in networks)
+    seconds = max(network.linear.lags / network.view.frame_rate for network in networks)
     return {
         "The baseline was a linear-nonlinear (LN) model of each neuron: a filter of one or two space-time separable "
         f"components that reached back up to {seconds:.2g} s, and then a smooth nonlinearity. The filter's priors, "
@@ -74,10 +75,10 @@ def _measures(result: FitRecord) -> dict[str, object]:
     return {
         "Receptive fields and time courses are the main component of the LN filter.": True,
         "A neuron without a linear field has the network's mask, and the time course of local contrast.": any(
-            (own.responsive & ~own.is_linear).any() for own in result.recordings
+            (recording.responsive & ~recording.is_linear).any() for recording in result.recordings
         ),
         "A neuron is opponent if another channel's time course opposes the strongest one's, with at least "
-        f"{OPPONENT} of its size.": any(own.time_courses.shape[1] > 1 for own in result.recordings),
+        f"{OPPONENT} of its size.": any(recording.time_courses.shape[1] > 1 for recording in result.recordings),
         "A field's centre and diameter are those of the best Gaussian, at half its height.": (
             neurons["diameter"].notna().any()
         ),

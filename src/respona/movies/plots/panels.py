@@ -117,7 +117,7 @@ def measures(neurons: pd.DataFrame) -> list[Panel]:
             label.split(" (")[0],
             "Latency (s)",
             label,
-            [_dots(own, "latency", y, colour) for _, colour, own in _clusters(neurons)],
+            [_dots(members, "latency", y, colour) for _, colour, members in _clusters(neurons)],
         )
         for y, label in labels.items()
         if neurons[y].notna().any()
@@ -172,7 +172,7 @@ def field(recording: RecordingRecord, index: int) -> Panel:
 def time_course(recording: RecordingRecord, index: int) -> Panel:
     courses = recording.time_courses[index]
     lags, colours = np.arange(courses.shape[1]) / recording.network.view.frame_rate, (ORANGE, GREEN, BLUE, BLACK)
-    lines = [Mark("line", lags, own, colours[at], name=f"channel {at}") for at, own in enumerate(courses)]
+    lines = [Mark("line", lags, course, colours[at], name=f"channel {at}") for at, course in enumerate(courses)]
     marks = [Mark("level", y=[0], colour=GREY), *(lines if len(lines) > 1 else [Mark("line", lags, courses[0])])]
     return Panel("Time course" if recording.is_linear[index] else "Time course of contrast", "Lag (s)", "Weight", marks)
 
@@ -195,7 +195,7 @@ def test_responses(recording: RecordingRecord, index: int) -> Panel:
     rows = np.flatnonzero(np.isin(moments, shown))
     columns = (recording.test_responses, recording.test_baseline, recording.test_predictions)
     recorded, baseline, model = (
-        pd.DataFrame([own[rows, index] for own in columns]).T.groupby(moments[rows]).mean().T.to_numpy()
+        pd.DataFrame([column[rows, index] for column in columns]).T.groupby(moments[rows]).mean().T.to_numpy()
     )
     edges = np.arange(len(shown) + 1) / rate
     marks = [

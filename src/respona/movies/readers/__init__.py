@@ -60,7 +60,9 @@ def read_movie(files: Files, reading: MovieReading, name: str | None = None, usu
         recorded = other_clock.read_responses(files.spikes, files.calcium, reading, timeline)
         given |= {"responses": recorded.responses, "neuron_ids": recorded.names}
         dropped, found.notes = dropped + recorded.dropped, found.notes + recorded.notes
-    elif idle := reading.changed(*(own for own in other_clock.OPTIONS if own != "time_unit" or not files.frame_times)):
+    elif idle := reading.changed(
+        *(option for option in other_clock.OPTIONS if option != "time_unit" or not files.frame_times)
+    ):
         raise UserError(f"{idle[0]} is for --spikes or --calcium. Leave it out.")
     elif files.responses is not None:
         if format_of(files.responses) != "npy":

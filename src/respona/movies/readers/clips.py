@@ -22,7 +22,7 @@ def are_clips(files: arrays.Files) -> bool:
 
 
 def read_clips(files: arrays.Files, wanted: tuple[str, ...]) -> dict[str, Any]:
-    by_name = {name: folders.in_order(own, name) for name, own in folders.trial_files(files)[1].items()}
+    by_name = {name: folders.in_order(paths, name) for name, paths in folders.trial_files(files)[1].items()}
     lengths: list[int] = []
 
     def videos() -> Iterator[np.ndarray]:

@@ -55,7 +55,9 @@ def describe_movie(path: Path) -> Inspection:
 def with_stimuli(found: Inspection, path: Path, file: Any) -> Inspection:
     """Adds the stimulus series of an open NWB file."""
     stimuli = stimuli_in(file)
-    facts = {f"stimulus {name}": f"{type(own).__name__} of shape {own.data.shape}" for name, own in stimuli.items()}
+    facts = {
+        f"stimulus {name}": f"{type(series).__name__} of shape {series.data.shape}" for name, series in stimuli.items()
+    }
     command = ["movies", "fit", str(path), *["--series", "NAME"] * (len(stimuli) > 1), "--out", "RUN"]
     return replace(found, facts=found.facts | facts, other_commands=found.other_commands + [command] * bool(stimuli))
 

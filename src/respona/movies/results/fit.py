@@ -81,9 +81,13 @@ class FitRecord:
         arrays: dict[str, np.ndarray] = {}
         for index, recording in enumerate(self.recordings):
             linear, suffix = recording.network.linear, f"_{index}" * (len(self.recordings) > 1)
-            own = {"fields": recording.fields, "time_courses": recording.time_courses, "tiers": recording.tiers}
-            own |= {"ln_fields": linear.fields.cpu().numpy(), "ln_courses": linear.courses.cpu().numpy()}
-            arrays |= {name + suffix: array for name, array in own.items()}
+            of_recording = {
+                "fields": recording.fields,
+                "time_courses": recording.time_courses,
+                "tiers": recording.tiers,
+            }
+            of_recording |= {"ln_fields": linear.fields.cpu().numpy(), "ln_courses": linear.courses.cpu().numpy()}
+            arrays |= {name + suffix: array for name, array in of_recording.items()}
         return arrays
 
     @cached_property
@@ -99,9 +103,12 @@ class FitRecord:
     def _courses(self) -> np.ndarray:
         """(neurons, channels, lags) of all recordings."""
         courses = [recording.time_courses for recording in self.recordings]
-        channels, lags = np.max([own.shape[1:] for own in courses], axis=0)
+        channels, lags = np.max([course.shape[1:] for course in courses], axis=0)
         return np.concatenate(
-            [np.pad(own, ((0, 0), (0, channels - own.shape[1]), (0, lags - own.shape[2]))) for own in courses]
+            [
+                np.pad(course, ((0, 0), (0, channels - course.shape[1]), (0, lags - course.shape[2])))
+                for course in courses
+            ]
         )
 
     @cached_property
@@ -133,7 +140,11 @@ class FitRecord:
     @property
     def dropped(self) -> list[dict[str, Any]]:
         several = len(self.recordings) > 1
-        return [entry | ({"of": own.name} if several else {}) for own in self.recordings for entry in own.dropped]
+        return [
+            entry | ({"of": recording.name} if several else {})
+            for recording in self.recordings
+            for entry in recording.dropped
+        ]
 
     def frames(self, tier: str) -> int:
         return sum(recording.frames[tier] for recording in self.recordings)

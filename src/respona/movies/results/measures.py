@@ -20,7 +20,7 @@ def ellipses(fields: np.ndarray, shrink: int) -> pd.DataFrame:
     An axis of one pixel has no centre and no width.
     """
     parts = [_gaussians(np.abs(fields[at : at + NEURONS_AT_ONCE])) for at in range(0, len(fields), NEURONS_AT_ONCE)]
-    centres, covariances = (np.concatenate(own) for own in zip(*parts, strict=True))
+    centres, covariances = (np.concatenate(pieces) for pieces in zip(*parts, strict=True))
     extended = np.array(fields.shape[1:]) > 1
     y, x = np.where(extended, (centres + 0.5) * shrink - 0.5, np.nan).T
     table = pd.DataFrame({"x": x, "y": y, "diameter": np.nan, "elongation": np.nan, "angle": np.nan})

@@ -19,8 +19,8 @@ def store_networks(networks: list[MovieNetwork]) -> tuple[dict[str, Any], dict[s
     """From each recording's network, the entries of run.json and the arrays."""
     tensors = prefixed("cores.", networks[0].cores.state_dict())
     for index, network in enumerate(networks):
-        own = {name: tensor for name, tensor in network.state_dict().items() if not name.startswith("cores.")}
-        tensors |= prefixed(f"recordings.{index}.", own)
+        of_recording = {name: tensor for name, tensor in network.state_dict().items() if not name.startswith("cores.")}
+        tensors |= prefixed(f"recordings.{index}.", of_recording)
     entries = {
         "cores": [core.shape.model_dump() for core, _ in networks[0].members],
         "networks": [
@@ -36,12 +36,12 @@ def store_networks(networks: list[MovieNetwork]) -> tuple[dict[str, Any], dict[s
 def load_networks(manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> list[MovieNetwork]:
     cores, networks = [SubunitShape(**shape).build() for shape in manifest["cores"]], []
     for index, entry in enumerate(manifest["networks"]):
-        own = under(f"recordings.{index}.", arrays) | prefixed("cores.", under("cores.", arrays))
+        state = under(f"recordings.{index}.", arrays) | prefixed("cores.", under("cores.", arrays))
         readouts = [PoolingReadout(Architecture(core=core.shape, **entry["readout"]), core) for core in cores]
-        architecture, (*_, channels, lags) = readouts[0].architecture, own["linear.courses"].shape
-        shape = channels, *own["linear.fields"].shape[2:]
+        architecture, (*_, channels, lags) = readouts[0].architecture, state["linear.courses"].shape
+        shape = channels, *state["linear.fields"].shape[2:]
         linear = LinearNonlinear(architecture.neurons, shape, lags, architecture.rectified)
         network = MovieNetwork(View(**entry["view"]), Scales.of(architecture), linear, cores, readouts)
-        network.load_state_dict({name: torch.tensor(array) for name, array in own.items()})
+        network.load_state_dict({name: torch.tensor(array) for name, array in state.items()})
         networks.append(network.eval().requires_grad_(False))
     return networks

@@ -63,27 +63,30 @@ class HeldOut:
 
 def population_scores(held_out: Sequence[HeldOut]) -> Scores:
     """Means over the neurons where each score is defined, and the fraction of the oracle."""
-    sums = [population_sums(own.draws, np.ones(1)) for own in held_out]
-    values = {name: float(ratio(*np.sum([own[name][:, 0] for own in sums], axis=0))) for name in sums[0]}
+    sums = [population_sums(recording.draws, np.ones(1)) for recording in held_out]
+    values = {
+        name: float(ratio(*np.sum([of_recording[name][:, 0] for of_recording in sums], axis=0))) for name in sums[0]
+    }
     return {name: None if np.isnan(value) else value for name, value in values.items()}
 
 
 def population_intervals(held_out: Sequence[HeldOut]) -> Intervals:
     """95%. The variance over blocks of time, by the jackknife, is added to that over neurons, by the bootstrap."""
     rng, intervals = np.random.default_rng(0), Intervals()
-    over_time = [population_sums(own.draws, np.ones(1)) for own in held_out]
+    over_time = [population_sums(recording.draws, np.ones(1)) for recording in held_out]
     over_neurons = []
-    for own in held_out:
-        weights = rng.multinomial(count := len(own.scored), np.full(count, 1 / count), DRAWS)
-        over_neurons.append(population_sums({name: draws[:1] for name, draws in own.draws.items()}, weights))
-    freedom = min(len(own.draws["correlation"]) for own in held_out) - 2
+    for recording in held_out:
+        weights = rng.multinomial(count := len(recording.scored), np.full(count, 1 / count), DRAWS)
+        over_neurons.append(population_sums({name: draws[:1] for name, draws in recording.draws.items()}, weights))
+    freedom = min(len(recording.draws["correlation"]) for recording in held_out) - 2
     for name, score in population_scores(held_out).items():
         intervals[name] = None
         if score is not None:
-            whole = sum(own[name][:, :1] for own in over_time)
-            variance = np.nanvar(ratio(*np.sum([own[name] for own in over_neurons], axis=0)))
+            whole = sum(of_recording[name][:, :1] for of_recording in over_time)
+            variance = np.nanvar(ratio(*np.sum([of_recording[name] for of_recording in over_neurons], axis=0)))
             variance += sum(
-                _jackknife_variance(ratio(*(whole - own[name][:, :1] + own[name][:, 1:]))) for own in over_time
+                _jackknife_variance(ratio(*(whole - of_recording[name][:, :1] + of_recording[name][:, 1:])))
+                for of_recording in over_time
             )
             reach = float(special.stdtrit(freedom, 0.975) * variance**0.5)
             intervals[name] = (score - reach, score + reach) if np.isfinite(reach) else None

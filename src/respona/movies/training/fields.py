@@ -42,7 +42,7 @@ class Fields:
         maps = self.maps[self.found].abs()
         covered = (maps >= EDGE * maps.amax((1, 2), keepdim=True)).any(0) | ~self.found.any()
         rows, columns = covered.any(1).nonzero(), covered.any(0).nonzero()
-        top, left = (max(0, int(own[0]) - MARGIN) for own in (rows, columns))
+        top, left = (max(0, int(indices[0]) - MARGIN) for indices in (rows, columns))
         return (
             top,
             min(len(covered), int(rows[-1]) + 1 + MARGIN),

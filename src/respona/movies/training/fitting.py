@@ -57,7 +57,8 @@ def fit_movies(
     recordings = _prepare(movies, settings, source, route.device)
     fields = [find_fields(data, settings.lags, progress) for data in recordings]
     recordings = [
-        replace(data, box=data.box if data.has_pupil else own.box) for data, own in zip(recordings, fields, strict=True)
+        replace(data, box=data.box if data.has_pupil else located.box)
+        for data, located in zip(recordings, fields, strict=True)
     ]
     recipes = []
     for index, core in enumerate(_cores(recordings, fields, settings, source)):
@@ -67,7 +68,7 @@ def fit_movies(
         recipes.append(MovieRecipe(settings, feeds, fields))
     history = train([Member(recipe, route) for recipe in recipes], settings.seed, progress, checkpoint).history
     release_freed_memory()
-    records = [_record(recipes, index, own, source) for index, own in enumerate(fields)]
+    records = [_record(recipes, index, located, source) for index, located in enumerate(fields)]
     validated = mean_of_defined(np.concatenate([record.validation_correlations for record in records]))
     return FitRecord(
         settings=settings if source is None else settings.model_copy(update={"core": source.name}),
@@ -115,7 +116,9 @@ def _record(recipes: Sequence[MovieRecipe], index: int, fields: Fields, source: 
         frame_shape=movie.frames.frame_shape, frame_rate=movie.timeline.rate, shrink=screen.shrink, box=data.box
     )
     readouts = [readout for recipe in recipes if isinstance(readout := recipe.heads[index].readout, PoolingReadout)]
-    network = MovieNetwork(view, copy.deepcopy(screen.scales), fields.linear, [own.core for own in recipes], readouts)
+    network = MovieNetwork(
+        view, copy.deepcopy(screen.scales), fields.linear, [recipe.core for recipe in recipes], readouts
+    )
     network.to(data.states.device).eval().requires_grad_(False)
 
     ensemble, linear = network.predict(movie, validation := data.validation.numpy(), ["ensemble", "baseline"])

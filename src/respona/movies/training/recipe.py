@@ -32,11 +32,11 @@ class MovieRecipe(VariationalRecipe[MovieSettings, Recording]):
     feeds: Sequence[MovieFeed]
 
     def __init__(self, settings: MovieSettings, feeds: Sequence[MovieFeed], fields: Sequence[Fields]) -> None:
-        self._masks = {id(feed.data): first_masks(feed, own) for feed, own in zip(feeds, fields, strict=True)}
+        self._masks = {id(feed.data): first_masks(feed, located) for feed, located in zip(feeds, fields, strict=True)}
         super().__init__(settings, feeds, "factorized")
         del self._masks
-        for head, own in zip(self.heads, fields, strict=True):
-            shared = first_weights(self.core, own) / head.tuning.recordings[head.cells, None]
+        for head, located in zip(self.heads, fields, strict=True):
+            shared = first_weights(self.core, located) / head.tuning.recordings[head.cells, None]
             head.tuning.own.data.index_add_(0, head.cells, shared)
         # On a given core, each readout sees only its own recording's frames.
         steps = self.trials / frames_in_step(self.core.shape.memory) / (1 if settings.core is None else len(feeds))
@@ -57,8 +57,12 @@ class MovieRecipe(VariationalRecipe[MovieSettings, Recording]):
 
     def own_groups(self, parameters: list[nn.Parameter]) -> list[dict[str, Any]]:
         shifters = [head.readout.shifter for head in self.heads if head.readout.shifter is not None]
-        slow = {self.core.spatial, self.core.temporal, *(own for shifter in shifters for own in shifter.parameters())}
+        slow = {
+            self.core.spatial,
+            self.core.temporal,
+            *(parameter for shifter in shifters for parameter in shifter.parameters()),
+        }
         return [
-            {"params": [own for own in parameters if own in slow], "lr": FILTER_RATE},
-            {"params": [own for own in parameters if own not in slow], "lr": LEARNING_RATE},
+            {"params": [parameter for parameter in parameters if parameter in slow], "lr": FILTER_RATE},
+            {"params": [parameter for parameter in parameters if parameter not in slow], "lr": LEARNING_RATE},
         ]

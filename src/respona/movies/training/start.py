@@ -91,11 +91,14 @@ def first_weights(core: SubunitCore, fields: Fields) -> Tensor:
 
 def _found_courses(fields: Sequence[Fields]) -> Tensor:
     """(neurons, channels, lags) of all recordings. The LN models' are the surest, where there are any."""
-    channels, lags = (max(own.courses.shape[axis] for own in fields) for axis in (1, 2))
+    channels, lags = (max(located.courses.shape[axis] for located in fields) for axis in (1, 2))
     courses = torch.cat(
-        [F.pad(own.courses, (0, lags - own.courses.shape[2])).expand(-1, channels, -1) for own in fields]
+        [F.pad(located.courses, (0, lags - located.courses.shape[2])).expand(-1, channels, -1) for located in fields]
     )
-    found, is_linear = torch.cat([own.found for own in fields]), torch.cat([own.is_linear for own in fields])
+    found, is_linear = (
+        torch.cat([located.found for located in fields]),
+        torch.cat([located.is_linear for located in fields]),
+    )
     return courses[next(chosen for chosen in (found & is_linear, found, ~found) if chosen.any())]
 
 

@@ -23,9 +23,9 @@ def plain_arrays(value: Any) -> Any:
     if _is_nullable(value):
         return value.astype(_plain_type(value))
     if isinstance(value, dict):
-        return {name: plain_arrays(own) for name, own in value.items()}
+        return {name: plain_arrays(member) for name, member in value.items()}
     if isinstance(value, list | tuple) and value and not np.isscalar(value[0]):
-        return [plain_arrays(own) for own in value]
+        return [plain_arrays(member) for member in value]
     return value
 
 
@@ -48,7 +48,7 @@ def plain_times(value: Any) -> Any:
 def plain_spikes(value: Any) -> tuple[Any, dict[str, np.ndarray]]:
     """The spikes, and the (stretches, 2) that each unit was observed for, where the object says."""
     if _is(value, "pynapple", "TsGroup"):
-        spikes = {str(unit): own.t for unit, own in value.items()}
+        spikes = {str(unit): train.t for unit, train in value.items()}
         return spikes, dict.fromkeys(spikes, value.time_support.values)
     if _is(value, "pynapple", "Tsd"):  # as TsGroup.to_tsd makes them, with the units for values
         if (value.values % 1).any():
@@ -69,7 +69,9 @@ def plain_spikes(value: Any) -> tuple[Any, dict[str, np.ndarray]]:
         return plain_times(value), {}
     named = len({train.name for train in trains} - {None}) == len(trains)
     by_unit = {str(train.name if named else at): train for at, train in enumerate(trains)}
-    return by_unit, {unit: np.array([[*map(plain_times, (own.t_start, own.t_stop))]]) for unit, own in by_unit.items()}
+    return by_unit, {
+        unit: np.array([[*map(plain_times, (train.t_start, train.t_stop))]]) for unit, train in by_unit.items()
+    }
 
 
 def plain_traces(value: Any) -> tuple[Any, dict[str, np.ndarray]]:
@@ -114,5 +116,8 @@ def plain_signals(value: Any) -> Any:
             str(name): column for name, column in zip(value.columns, value.values.T, strict=True)
         }
     if isinstance(value, dict):
-        value = {name: (own.t, own.values) if _is(own, "pynapple", "Tsd") else own for name, own in value.items()}
+        value = {
+            name: (series.t, series.values) if _is(series, "pynapple", "Tsd") else series
+            for name, series in value.items()
+        }
     return plain_arrays(value)

@@ -34,7 +34,7 @@ def stop_of(key: str, keys: Iterable[str]) -> str | None:
     if not (start := re.search(f"{_STARTS}|(?<=stim)on", key)):
         return None
     names = [key[: start.start()] + stop + key[start.end() :] for stop in _STOPS[start[0]]]
-    return next((own for own in keys if own in names), None)
+    return next((key for key in keys if key in names), None)
 
 
 def starts_among(keys: Iterable[str]) -> list[str]:

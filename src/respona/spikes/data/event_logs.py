@@ -53,9 +53,9 @@ def with_durations(events: pd.DataFrame, request: Request) -> pd.DataFrame:
             continue
         starts, stops, plain = marked
         subjects = [
-            own
-            for own in events
-            if own != key and (_SUBJECTS.fullmatch(own) or _TYPE.fullmatch(own) or columns.TRIAL.fullmatch(own))
+            name
+            for name in events
+            if name != key and (_SUBJECTS.fullmatch(name) or _TYPE.fullmatch(name) or columns.TRIAL.fullmatch(name))
         ]
         subject = (
             events.groupby(subjects, dropna=False, observed=True).ngroup().to_numpy()

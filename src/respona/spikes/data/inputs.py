@@ -81,7 +81,7 @@ def _table(value: Any, what: str) -> pd.DataFrame:
         table = value.rename(columns=column_key)
         return table.loc[:, ~table.columns.duplicated(keep="last")].reset_index(drop=True)
     held = columns_of(value, [], what)
-    return pd.DataFrame({key: np.ravel(adapters.plain_times(own)) for key, own in held.items()})
+    return pd.DataFrame({key: np.ravel(adapters.plain_times(column)) for key, column in held.items()})
 
 
 def given_events(value: Any, request: Request, sorting: Sorting | None = None) -> pd.DataFrame:

@@ -109,17 +109,20 @@ def from_matrix(
     zeros = np.zeros(1) if clock is None else clock.zeros
     starts = (zeros[:, None] + times).ravel()
     if not of_spikes:
-        traces = {name: own.ravel().astype(float) for name, own in zip(names, values, strict=True)}
+        traces = {name: samples.ravel().astype(float) for name, samples in zip(names, values, strict=True)}
         return Sorting(dict.fromkeys(names, starts), traces, clock, samples=starts)
     widths = np.tile(np.diff(edges), len(zeros))
-    spikes = {name: _spread(own.ravel(), starts, widths) for name, own in zip(names, _counts(values), strict=True)}
+    spikes = {
+        name: _spread(unit_counts.ravel(), starts, widths)
+        for name, unit_counts in zip(names, _counts(values), strict=True)
+    }
     whole = np.isfinite(values).all()
     observed = (
         {}
         if whole
         else {
-            name: np.c_[starts, starts + widths][np.isfinite(own.ravel())]
-            for name, own in zip(names, values, strict=True)
+            name: np.c_[starts, starts + widths][np.isfinite(unit_counts.ravel())]
+            for name, unit_counts in zip(names, values, strict=True)
         }
     )
     return Sorting(
@@ -178,5 +181,9 @@ def from_cells(
 
 
 def _conditions(beside: Mapping[str, np.ndarray] | None, trials: int) -> dict[str, np.ndarray]:
-    found = {key: own for key, own in (beside or {}).items() if own.shape == (trials,) and not np.ndim(own[0])}
-    return {key: own for key, own in found.items() if key != "time" and (key != "trial" or pd.Index(own).is_unique)}
+    found = {
+        key: column for key, column in (beside or {}).items() if column.shape == (trials,) and not np.ndim(column[0])
+    }
+    return {
+        key: column for key, column in found.items() if key != "time" and (key != "trial" or pd.Index(column).is_unique)
+    }

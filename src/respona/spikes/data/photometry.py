@@ -146,8 +146,8 @@ def _running_mean(times: np.ndarray, values: np.ndarray, seconds: float) -> np.n
 
 def _slope(times: np.ndarray, control: np.ndarray, signal: np.ndarray) -> float:
     """Huber regression of what is fast in both. Never negative, which would be the sensor's signal in the control."""
-    fast = [own - _running_mean(times, own, SLOW) for own in (control, _running_mean(times, signal, SMOOTHING))]
-    control, signal = (own[np.isfinite(fast[1])] for own in fast)
+    fast = [trace - _running_mean(times, trace, SLOW) for trace in (control, _running_mean(times, signal, SMOOTHING))]
+    control, signal = (trace[np.isfinite(fast[1])] for trace in fast)
     weights, slope = np.ones(len(control)), 0.0
     for _ in range(10 if control.any() else 0):
         slope = (weights * control) @ signal / ((weights * control) @ control)

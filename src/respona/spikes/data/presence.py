@@ -32,8 +32,12 @@ def present_blocks(counts: np.ndarray, seconds: np.ndarray, is_familiar: Callabl
         (slice(0, loud[0]), slice(0, loud[0] + 1)),
         (slice(loud[-1] + 1, None), slice(loud[-1], None)),
     ):
-        due = lower * seconds[silent].sum()
-        is_long = len(seconds[silent]) >= needed and due >= FEWEST_DUE and counts[silent].sum() <= 2 * QUIET * due
+        expected_count = lower * seconds[silent].sum()
+        is_long = (
+            len(seconds[silent]) >= needed
+            and expected_count >= FEWEST_DUE
+            and counts[silent].sum() <= 2 * QUIET * expected_count
+        )
         if is_long and is_familiar(silent, slice(loud[0], loud[-1] + 1)):
             present[absent] = False
     return present

@@ -51,12 +51,14 @@ def given_signals(
         signals = parse_signals(value, wanted)
         if sorting is None or sorting.clock is None:
             return signals
-        tables = [pd.DataFrame({"time": own.times, name: own.values}) for name, own in signals.items()]
-        return {name: own for table in tables for name, own in given_signals(table, request, sorting, None).items()}
+        tables = [pd.DataFrame({"time": signal.times, name: signal.values}) for name, signal in signals.items()]
+        return {
+            name: signal for table in tables for name, signal in given_signals(table, request, sorting, None).items()
+        }
     table, clock = as_table(value), sorting and sorting.clock
     # --sample-times is the traces', unless this table has that column too.
-    own = request if column_key(request.reading.sample_times) in map(column_key, table) else Request.of()
-    if (time := time_name(table, own)) is not None:
+    timing = request if column_key(request.reading.sample_times) in map(column_key, table) else Request.of()
+    if (time := time_name(table, timing)) is not None:
         table = table.drop(columns=time).assign(time=seconds_in(table, time, request, "event_unit"))
     else:
         table = table.assign(time=signal_times(len(table), request, sorting))
@@ -92,14 +94,14 @@ def _named_pairs(value: Any) -> dict[str, tuple[Any, Any]]:
         value = value.reset_index(drop="time" in map(column_key, value))
     if not isinstance(value, pd.DataFrame | Mapping):
         raise UserError('Signals need names. Give a table with a time column, or such as {"speed": (times, values)}.')
-    named = {column_key(name): own for name, own in value.items()}
+    named = {column_key(name): signal for name, signal in value.items()}
     if len(named) < len(value.keys()):
         raise UserError(f"Two of the signals {listed(value.keys())} have one name. Rename one.")
     if (times := named.pop("time", None)) is not None:
         return {name: (times, values) for name, values in named.items()}
     if isinstance(value, pd.DataFrame):
         raise UserError(f"The signals have no column 'time', only {listed(named)}. Give each sample's seconds.")
-    return {name: _pair(name, own) for name, own in named.items()}
+    return {name: _pair(name, signal) for name, signal in named.items()}
 
 
 def _pair(name: str, given: Any) -> tuple[Any, Any]:

@@ -57,7 +57,8 @@ class Sorting:
     def renamed(self, names: dict[str, str]) -> "Sorting":
         by_unit = {name: getattr(self, name) for name in ("spikes", "traces", "labels", "observed")}
         changed: dict[str, Any] = {
-            name: own and {names.get(unit, unit): own[unit] for unit in own} for name, own in by_unit.items()
+            name: of_units and {names.get(unit, unit): of_units[unit] for unit in of_units}
+            for name, of_units in by_unit.items()
         }
         return replace(self, columns=self.columns.rename(index=names), **changed)
 

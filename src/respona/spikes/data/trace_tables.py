@@ -117,7 +117,7 @@ def traces_from_table(
     times, rows = _advancing(times, table)
     if stated:
         _check_rate(times, steps, request.settings.sample_rate)
-    traces, controls = ({name: own[rows] for name, own in group.items()} for group in (traces, controls))
+    traces, controls = ({name: trace[rows] for name, trace in group.items()} for group in (traces, controls))
     if control is not None:
         controls = _resampled(control, times, list(traces))
     traces = _corrected(times, traces, controls, request, separate=control is not None)
@@ -243,7 +243,7 @@ def _advancing(times: np.ndarray, table: pd.DataFrame) -> tuple[np.ndarray, Any]
 def _check_rate(times: np.ndarray, row_steps: np.ndarray, rate: float | None) -> None:
     """A stated rate may be that of the rows, or of one LED's."""
     rates = [1 / step for step in (np.median(np.diff(times)), np.median(row_steps)) if step > 0]
-    if rate is not None and all(abs(own / rate - 1) > 0.1 for own in rates):
+    if rate is not None and all(abs(other_rate / rate - 1) > 0.1 for other_rate in rates):
         raise UserError(
             f"The time column has {rates[0]:.4g} rows a second, and --sample-rate is {rate:g}. "
             "Give its unit with --time-unit, or leave out the rate."

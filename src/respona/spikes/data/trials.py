@@ -155,13 +155,17 @@ def spans_from_spikes(times: np.ndarray, trials: np.ndarray, count: int, units: 
     # The usual gap between the edge and the spike nearest to it, or half the step in which times were rounded.
     slack = max(np.ptp(ordered) / len(ordered), steps[steps > 1e-9].min(initial=np.ptp(ordered)) / 2)
     whole = np.array([ordered[0] - slack, ordered[-1] + slack])
-    own = pd.Series(times).groupby(trials).agg(["min", "max"]).reindex(range(count)).to_numpy()
-    beyond = np.c_[np.searchsorted(ordered, own[:, 0]), len(ordered) - np.searchsorted(ordered, own[:, 1], "right")]
+    extents = pd.Series(times).groupby(trials).agg(["min", "max"]).reindex(range(count)).to_numpy()
+    beyond = np.c_[
+        np.searchsorted(ordered, extents[:, 0]), len(ordered) - np.searchsorted(ordered, extents[:, 1], "right")
+    ]
     # The longest trials set `whole`, so the due spikes are counted per trial that has any there.
-    reached = np.c_[np.searchsorted(np.sort(own[:, 0]), own[:, 0]), np.searchsorted(np.sort(-own[:, 1]), -own[:, 1])]
-    short = (beyond > DUE_AT_EDGE * np.maximum(reached, 1) / 2) & ~np.isnan(own)
+    reached = np.c_[
+        np.searchsorted(np.sort(extents[:, 0]), extents[:, 0]), np.searchsorted(np.sort(-extents[:, 1]), -extents[:, 1])
+    ]
+    short = (beyond > DUE_AT_EDGE * np.maximum(reached, 1) / 2) & ~np.isnan(extents)
     if units >= 3 or not short.any():
-        return np.where(short, own + np.array([-1, 1]) * np.ptp(ordered) / len(ordered) * count, whole), ""
+        return np.where(short, extents + np.array([-1, 1]) * np.ptp(ordered) / len(ordered) * count, whole), ""
     return np.tile(whole, (count, 1)), (
         f"{short.any(axis=1).sum():,} trials have no spike for long before {whole[1]:.4g} s, or after {whole[0]:.4g} "
         f"s. If all lasted that long, give --trial-span {whole[0]:.4g} {whole[1]:.4g}. If not, give --trials with the "

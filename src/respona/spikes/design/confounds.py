@@ -80,12 +80,12 @@ def _imitations(terms: list[Term], inputs: Inputs, blocks: Blocks) -> list[Confo
     covariance = (columns.T @ columns).toarray() / len(moments) - np.outer(means, means)
     found: dict[frozenset[str], Confound] = {}
     for term, other in permutations(terms, 2):
-        own, theirs = places[term.key], places[other.key]
+        ours, theirs = places[term.key], places[other.key]
         if term.group == other.group or (type(term) is Kernel and type(other) is Kernel):
             continue
-        smooth, cross = term.shapes().broad, covariance[own, theirs]
+        smooth, cross = term.shapes().broad, covariance[ours, theirs]
         imitated = cross @ np.linalg.lstsq(covariance[theirs, theirs], cross.T, rcond=1e-6)[0]
-        if (smooth * imitated).sum() > IMITATED * (smooth * covariance[own, own]).sum():
+        if (smooth * imitated).sum() > IMITATED * (smooth * covariance[ours, ours]).sum():
             note = (
                 f"{other.name!r} can do nearly all that {term.name!r} does, so the two cannot be told apart, and "
                 "each may seem to add nothing. Test them together with --groups."

@@ -59,18 +59,20 @@ def covariates_of(values: pd.Series, event_type: str, references: References | N
         raise UserError(f"The column {name!r} has {len(levels):,} labels, and the limit is {MAX_LEVELS}. Group them.")
     numbers = {level: values == level for level in levels[1:]} if levels else {None: values}
     return [
-        Covariate(name, event_type, float(own.mean()), float(own.std()), levels, level)
-        for level, own in numbers.items()
-        if own.std() > min(1e-6 * own.abs().max(), 0.1)  # beyond rounding, also for times since 1970
+        Covariate(name, event_type, float(values.mean()), float(values.std()), levels, level)
+        for level, values in numbers.items()
+        if values.std() > min(1e-6 * values.abs().max(), 0.1)  # beyond rounding, also for times since 1970
     ]
 
 
 def common_references(covariates: Iterable[Covariate]) -> References:
     """Of the labels that most recordings have, the first."""
     counts: dict[tuple[str, str], Counter[str]] = {}
-    for own in (own for own in covariates if own.levels and own.level == own.levels[1]):  # once for each recording
-        counts.setdefault((own.event_type, own.column), Counter()).update(own.levels)
-    return {key: max(in_natural_order(own), key=own.__getitem__) for key, own in counts.items()}
+    for covariate in (
+        covariate for covariate in covariates if covariate.levels and covariate.level == covariate.levels[1]
+    ):  # once for each recording
+        counts.setdefault((covariate.event_type, covariate.column), Counter()).update(covariate.levels)
+    return {key: max(in_natural_order(tally), key=tally.__getitem__) for key, tally in counts.items()}
 
 
 def amplitude_covariates(
@@ -78,10 +80,10 @@ def amplitude_covariates(
 ) -> list[Covariate]:
     """Those that the amplitudes' prior may follow. `seen` has the indices of each type's fitted events."""
     return [
-        own
+        covariate
         for name in amplitude_columns(settings)
         for event_type, events in seen.items()
-        for own in covariates_of(_amplitude_column(name, settings, inputs, events), event_type, references)
+        for covariate in covariates_of(_amplitude_column(name, settings, inputs, events), event_type, references)
     ]
 
 
@@ -93,9 +95,11 @@ def amplitude_design(
     covariates: list[Covariate], settings: SpikeSettings, inputs: Inputs, event_type: str, events: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Of these events of one type: its covariates' (events, count) values, and the harmonics of their phase."""
-    chosen, phases = [own for own in covariates if own.event_type == event_type], inputs.event_phases
-    columns = {name: _amplitude_column(name, settings, inputs, events) for name in {own.column for own in chosen}}
-    values = [own.standardised(columns[own.column]) for own in chosen]
+    chosen, phases = [covariate for covariate in covariates if covariate.event_type == event_type], inputs.event_phases
+    columns = {
+        name: _amplitude_column(name, settings, inputs, events) for name in {covariate.column for covariate in chosen}
+    }
+    values = [covariate.standardised(columns[covariate.column]) for covariate in chosen]
     nothing = np.empty((len(events), 0))
     harmonics = nothing if phases is None or not len(events) else breathing.harmonics(phases[events], PHASE_HARMONICS)
     return np.column_stack([nothing, *values]), harmonics

@@ -32,7 +32,7 @@ class DesignMatrix:
 
     @classmethod
     def build(cls, terms: list[Term], inputs: Inputs, blocks: Blocks) -> "DesignMatrix":
-        cuts = [own[blocks.observes(own)] for own in (term.cuts(inputs, blocks).ravel() for term in terms)]
+        cuts = [moments[blocks.observes(moments)] for moments in (term.cuts(inputs, blocks).ravel() for term in terms)]
         edges = sorted_once(blocks.edges, blocks.piece_starts, *cuts)
         observed = blocks.observes(edges[:-1])
         starts, seconds = edges[:-1][observed], np.diff(edges)[observed] / TICKS_PER_SECOND

@@ -103,7 +103,7 @@ class Design:
     def constant_columns(self, settings: SpikeSettings) -> list[str]:
         """The modulators and covariates that were asked for, and do not vary among its events."""
         wanted = [f"{name}:{column_key(column)}" for name, column in settings.modulated if name in self.kernels]
-        found = {term.group for term in self.modulators} | {own.column for own in self.covariates}
+        found = {term.group for term in self.modulators} | {covariate.column for covariate in self.covariates}
         return [name for name in [*wanted, *amplitude_columns(settings)] if name not in found]
 
     def against(self, references: References, settings: SpikeSettings) -> "Design":
@@ -132,11 +132,11 @@ class Design:
         """Whether half of each term's values in these blocks came at least a fifth as often in the others."""
         if self.search is not None:
             return True
-        own, usual = (
+        here, usual = (
             self.matrix.block_squares[at].sum(axis=0) / self.blocks.seconds[at].sum() for at in (blocks, others)
         )
         places = (self.matrix[term] for term in self.terms if term.table)
-        return all(np.minimum(own[place], 5 * usual[place]).sum() >= own[place].sum() / 2 for place in places)
+        return all(np.minimum(here[place], 5 * usual[place]).sum() >= here[place].sum() / 2 for place in places)
 
     def released(self) -> "Design":
         """Without the matrix that was built for it."""
@@ -146,7 +146,9 @@ class Design:
 def with_common_references(designs: list[Design], settings: SpikeSettings) -> list[Design]:
     """So that `move:side=right` means the same in all recordings, though only some have a third label."""
     references = common_references(
-        own for design in designs for own in [*design.covariates, *(term.covariate for term in design.modulators)]
+        covariate
+        for design in designs
+        for covariate in [*design.covariates, *(term.covariate for term in design.modulators)]
     )
     return [design.against(references, settings) for design in designs] if references else designs
 
@@ -179,7 +181,9 @@ def check_names(designs: list[Design], settings: SpikeSettings) -> None:
 def _check_columns_vary(designs: list[Design], settings: SpikeSettings) -> None:
     for event_type, column in settings.modulated:
         having = [design for design in designs if event_type in design.kernels]
-        if having and all(f"{event_type}:{column_key(column)}" in own.constant_columns(settings) for own in having):
+        if having and all(
+            f"{event_type}:{column_key(column)}" in design.constant_columns(settings) for design in having
+        ):
             raise UserError(f"The column {column!r} does not vary among the events of {event_type!r}. Leave it out.")
     for column in amplitude_columns(settings):
         if all(column in design.constant_columns(settings) for design in designs):

@@ -37,7 +37,7 @@ class Shapes:
         """The families of bases have these prior odds, and the bases within one are equally likely."""
         bases = [_compressed(basis) for family in families for basis in family]
         log_weights = np.concatenate(
-            [np.full(len(own), np.log(odds[at] / len(own))) for at, own in enumerate(families)]
+            [np.full(len(family), np.log(odds[at] / len(family))) for at, family in enumerate(families)]
         )
         broad = _compressed(broad)
         starts = np.cumsum([0, *map(len, bases)])

@@ -19,10 +19,13 @@ class Layout:
 
     @classmethod
     def of(cls, kernels: list[Kernel], inputs: Inputs, blocks: Blocks) -> "Layout":
-        lags, seen = max((kernel.size for kernel in kernels), default=1), [own.seen(inputs, blocks) for own in kernels]
+        lags, seen = (
+            max((kernel.size for kernel in kernels), default=1),
+            [kernel.seen(inputs, blocks) for kernel in kernels],
+        )
         cells = [
-            ticks(inputs.events.onsets[own])[:, None] + lag_ticks(kernel.start + kernel.bin * np.arange(lags + 1))
-            for kernel, own in zip(kernels, seen, strict=True)
+            ticks(inputs.events.onsets[indices])[:, None] + lag_ticks(kernel.start + kernel.bin * np.arange(lags + 1))
+            for kernel, indices in zip(kernels, seen, strict=True)
         ]
         edges, events = (
             np.vstack([np.empty((0, lags + 1), np.int64), *cells]),
@@ -38,6 +41,6 @@ class Layout:
     def padded(self, values: list[np.ndarray]) -> np.ndarray:
         """(kernels, lags) from each kernel's own values."""
         stacked = np.zeros((len(values), self.lags))
-        for row, own in zip(stacked, values, strict=True):
-            row[: len(own)] = own
+        for row, kernel in zip(stacked, values, strict=True):
+            row[: len(kernel)] = kernel
         return stacked

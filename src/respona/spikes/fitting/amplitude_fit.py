@@ -43,10 +43,12 @@ class KernelPrior(Protocol):
 
 def smooth_prior(shapes: list[Shapes], covariances: list[np.ndarray], lags: int) -> Priors:
     """On (kernels, lags) values, which are zero beyond each kernel's own length. The kernels' priors come first."""
-    places = [slice(index * lags, index * lags + len(own)) for index, own in enumerate(covariances)]
+    places = [slice(index * lags, index * lags + len(covariance)) for index, covariance in enumerate(covariances)]
     padding = [slice(place.stop, place.start + lags) for place in places if place.stop < place.start + lags]
     held = [np.eye(place.stop - place.start) * _PADDING_VARIANCE for place in padding]
-    return Priors([*shapes, *(Shapes.fixed(own) for own in held)], [*places, *padding], [*covariances, *held])
+    return Priors(
+        [*shapes, *(Shapes.fixed(covariance) for covariance in held)], [*places, *padding], [*covariances, *held]
+    )
 
 
 class AmplitudeFit:

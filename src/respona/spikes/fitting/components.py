@@ -67,10 +67,10 @@ def untangled(fit: AmplitudeFit, single: AmplitudeFit) -> AmplitudeFit | None:
     signs = np.sign(cut(single.kernels, components).sum(axis=1))
     for siblings in np.arange(len(kernels)).reshape(-1, components):
         for first, second in permutations(siblings, 2):
-            own, other = kernels[first], kernels[second]
-            if (lobe := mirroring_lobe(own, signs[first], other)).any():
+            kernel, other = kernels[first], kernels[second]
+            if (lobe := mirroring_lobe(kernel, signs[first], other)).any():
                 share = np.clip(-(lobe @ other) / (other**2 @ (lobe != 0)), -1, 0.9)
-                own += share * other
+                kernel += share * other
                 other *= 1 - share
     if np.array_equal(kernels, fit.kernels):
         return None
@@ -80,10 +80,10 @@ def untangled(fit: AmplitudeFit, single: AmplitudeFit) -> AmplitudeFit | None:
     return again
 
 
-def mirroring_lobe(own: np.ndarray, sign: float, other: np.ndarray) -> np.ndarray:
+def mirroring_lobe(kernel: np.ndarray, sign: float, other: np.ndarray) -> np.ndarray:
     """A component's part that is not of its sign, if that does much to cancel or repeat a sibling. Otherwise zeros."""
-    lobe = own * (own * sign < 0)
-    return lobe * (abs(lobe @ other) > LOBE * np.linalg.norm(own) * np.linalg.norm(other))
+    lobe = kernel * (kernel * sign < 0)
+    return lobe * (abs(lobe @ other) > LOBE * np.linalg.norm(kernel) * np.linalg.norm(other))
 
 
 def _restart(fit: AmplitudeFit, single: AmplitudeFit, kernels: np.ndarray) -> None:

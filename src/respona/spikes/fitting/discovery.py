@@ -92,8 +92,10 @@ class EventFinder(ABC):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Its own, and what it shares with each block's baseline."""
         sums, slope = Sums(timeline, weights), timeline.in_each_cell(sizes)
-        own = pairs.kernel_information(sums.at_cuts, timeline.reach, timeline.aheads, timeline.kernel_of, slope, 1)
-        return own, sums.by_value(sizes, 1)
+        information = pairs.kernel_information(
+            sums.at_cuts, timeline.reach, timeline.aheads, timeline.kernel_of, slope, 1
+        )
+        return information, sums.by_value(sizes, 1)
 
     def _free_baseline(self, residuals: np.ndarray, weights: np.ndarray, shared: np.ndarray) -> FreeBaseline:
         by_block = self.timeline.sum_blocks(residuals), self.timeline.sum_blocks(weights)

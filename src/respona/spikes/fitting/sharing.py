@@ -77,8 +77,10 @@ def pooled(
         largest = sizes.max(axis=0)  # the smoothing expects the size of a real kernel
         by_value = (sizes / largest).repeat(lags, axis=1)
         together = Quadratic(
-            np.sum([own * unit.linear for own, unit in zip(by_value, units, strict=True)], axis=0),
-            np.sum([np.outer(own, own) * unit.information for own, unit in zip(by_value, units, strict=True)], axis=0),
+            np.sum([sizes * unit.linear for sizes, unit in zip(by_value, units, strict=True)], axis=0),
+            np.sum(
+                [np.outer(sizes, sizes) * unit.information for sizes, unit in zip(by_value, units, strict=True)], axis=0
+            ),
         )
         prior = prior.relearned(together, (unit_norm(shapes) * largest[:, None]).ravel(), [False] * count)
         shapes = prior.mode(together).reshape(count, lags) + 1e-12

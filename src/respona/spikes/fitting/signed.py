@@ -80,18 +80,18 @@ def shapes_of(scatter: Scatter, count: int, family: Shapes) -> tuple[np.ndarray,
     # What else varies from event to event is noise to this shape, and noise can be less than Poisson's.
     leftover = max(np.linalg.eigvalsh(slow.T @ others @ covariance @ others @ slow)[-1], 1)
     floor = min(np.median(np.linalg.eigvalsh(covariance)), 1)
-    for shape, own, start in zip(shapes, covariances, starts, strict=True):
+    for shape, of_shape, start in zip(shapes, covariances, starts, strict=True):
         variance = max(start @ covariance @ start, 1e-6)
         signal = max(variance - floor, LEAST_VARIANCE)
         # Regress each lag on the amplitudes that the smooth start gives.
-        departure, information = np.zeros(len(shape)), np.zeros(own.shape)
+        departure, information = np.zeros(len(shape)), np.zeros(of_shape.shape)
         departure[lags] = others @ covariance @ start / np.sqrt(signal) / noise
         information[lags, lags] = scatter.events * signal / variance * noise**2 / leftover
         learned = smoothing.learned_covariance(family, information @ departure, information)
         shape[lags] = priors.solve(information + priors.inverse(learned), information @ departure)[lags]
         shape[lags] += start * np.sqrt(signal) / noise
         shape *= 1 if shape @ scatter.weights >= 0 else -1  # a positive amplitude means more spikes
-        own[:] = priors.inverse(information + priors.inverse(learned + np.abs(shape).max() ** 2 * family.broad))
+        of_shape[:] = priors.inverse(information + priors.inverse(learned + np.abs(shape).max() ** 2 * family.broad))
     return shapes, covariances
 
 
@@ -104,9 +104,9 @@ class SignedFit:
 
     def log_gains(self) -> np.ndarray:
         """(events, lags) what each adds to the linear predictor, on average over its posterior."""
-        own = self.shapes[self.timeline.kernel_of]
-        bend = (self.variances - 1)[:, None] * own**2 / 2 if self.data.likelihood.of_spikes else 0
-        return self.means[:, None] * own + bend
+        by_event = self.shapes[self.timeline.kernel_of]
+        bend = (self.variances - 1)[:, None] * by_event**2 / 2 if self.data.likelihood.of_spikes else 0
+        return self.means[:, None] * by_event + bend
 
     def drive(self) -> np.ndarray:
         return self.data.drive(self.levels, self.timeline.spread_cells(self.log_gains()))
@@ -120,10 +120,12 @@ class SignedFit:
         kernel_of = self.timeline.kernel_of
         for _ in range(MAX_ROUNDS):
             residuals, weights = self.moments()
-            own, coupling = self.shapes[kernel_of], Coupling(self.shapes, weights, np.ones(len(kernel_of)))
-            step = coupling.solve(((residuals.by_cell * own).sum(axis=1) - self.means)[:, None])[:, 0]
+            by_event, coupling = self.shapes[kernel_of], Coupling(self.shapes, weights, np.ones(len(kernel_of)))
+            step = coupling.solve(((residuals.by_cell * by_event).sum(axis=1) - self.means)[:, None])[:, 0]
             farthest = (
-                LONGEST_STEP / np.maximum(np.abs(own).max(axis=1), 1e-9) if self.data.likelihood.of_spikes else np.inf
+                LONGEST_STEP / np.maximum(np.abs(by_event).max(axis=1), 1e-9)
+                if self.data.likelihood.of_spikes
+                else np.inf
             )
             self.means, self.variances = self.means + np.clip(step, -farthest, farthest), coupling.covariance[:, 0]
             scales = self._rescale(weights) if learn_sizes else np.ones(1)
@@ -133,10 +135,10 @@ class SignedFit:
     def own_residuals(self, ways: int) -> tuple[np.ndarray, np.ndarray]:
         """(events, lags) residuals and weights about the mean response, with the other events' parts taken out."""
         residuals, weights = (sums.by_cell[::ways] for sums in self.moments())
-        own = self.log_gains().reshape(len(weights), ways, -1).sum(axis=1)
+        log_gains = self.log_gains().reshape(len(weights), ways, -1).sum(axis=1)
         if not self.data.likelihood.of_spikes:
-            return residuals + weights * own, weights
-        return residuals - weights * np.expm1(-own), weights * np.exp(-own)
+            return residuals + weights * log_gains, weights
+        return residuals - weights * np.expm1(-log_gains), weights * np.exp(-log_gains)
 
     def _rescale(self, weights: Sums) -> np.ndarray:
         """MacKay's update of each way's size: the amplitudes vary as much as the data can have moved them."""

@@ -119,10 +119,10 @@ class Data:
     def losses(self, linear: Tensor) -> Tensor:
         """Each unit's negative log likelihood."""
         if self.slot is None:
-            due = linear**2 / 2
+            normaliser = linear**2 / 2
         else:
-            due = F.softplus(linear + np.log(self.slot)) / self.slot if self.slot else self.means(linear)
-        return (self.exposure * due - self.totals * linear).sum(0)
+            normaliser = F.softplus(linear + np.log(self.slot)) / self.slot if self.slot else self.means(linear)
+        return (self.exposure * normaliser - self.totals * linear).sum(0)
 
 
 class Network(torch.nn.Module):
@@ -228,7 +228,9 @@ def train(lessons: Sequence[Lesson], steps: int, shape_rate: float = 0.12, tied:
     lags = max(lesson.network.shapes.shape[1] for lesson in lessons)
     rates = {"shapes": shape_rate / lags**0.5, "log_sizes": 0.1, "log_reach": 0.1, "levels": 0.02}
     named = [pair for lesson in lessons for pair in lesson.network.named_parameters()]
-    optimiser = torch.optim.Adam([{"params": [own], "lr": rates[name]} for name, own in named], betas=(0.7, 0.99))
+    optimiser = torch.optim.Adam(
+        [{"params": [parameter], "lr": rates[name]} for name, parameter in named], betas=(0.7, 0.99)
+    )
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
     for step in range(steps):
         optimiser.zero_grad()

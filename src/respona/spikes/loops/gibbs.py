@@ -83,13 +83,13 @@ def _log_likelihoods(
     of_spikes: bool, kernel: np.ndarray, excess: np.ndarray, totals: np.ndarray, current: np.ndarray, place: int
 ) -> Any:
     """Of an event of each size at this bin, against none."""
-    sizes, due, linear, curvature = load(_SIZES_32, 0), full(0), 0.0, 0.0
+    sizes, expected_count, linear, curvature = load(_SIZES_32, 0), full(0), 0.0, 0.0
     if of_spikes:
         for lag in range(len(kernel)):
             linear += totals[np.uintp(place + lag)] * kernel[lag]
         for lag in range(len(kernel)):
-            due += load(excess, lag * LANES) * current[np.uintp(place + lag)]
-        return sizes * linear - due
+            expected_count += load(excess, lag * LANES) * current[np.uintp(place + lag)]
+        return sizes * linear - expected_count
     for lag in range(len(kernel)):
         linear += current[np.uintp(place + lag)] * kernel[lag]
         curvature += totals[np.uintp(place + lag)] * kernel[lag] ** 2

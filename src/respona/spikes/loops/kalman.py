@@ -9,11 +9,13 @@ from respona.compute.compiled import compiled
 
 
 @compiled
-def whiten(columns: np.ndarray, weights: np.ndarray, drift: float, correlation: float, own: float) -> np.ndarray:
-    """What is new in each row of (blocks, count) columns, in standard deviations. `drift` and `own` are variances."""
+def whiten(
+    columns: np.ndarray, weights: np.ndarray, drift: float, correlation: float, own_variance: float
+) -> np.ndarray:
+    """What is new in each row of (blocks, count) columns, in standard deviations. `drift` is a variance too."""
     whitened, predicted, variance = np.empty(columns.shape), np.zeros(columns.shape[1]), drift
     for block in range(len(columns)):
-        precision = weights[block] / (1 + weights[block] * (variance + own))
+        precision = weights[block] / (1 + weights[block] * (variance + own_variance))
         root, gain = np.sqrt(precision), variance * precision
         for column in range(columns.shape[1]):
             surprise = columns[block, column] - predicted[column]
@@ -24,12 +26,12 @@ def whiten(columns: np.ndarray, weights: np.ndarray, drift: float, correlation: 
 
 
 @compiled
-def smooth(seen: np.ndarray, weights: np.ndarray, drift: float, correlation: float, own: float) -> np.ndarray:
+def smooth(seen: np.ndarray, weights: np.ndarray, drift: float, correlation: float, own_variance: float) -> np.ndarray:
     """Each block's posterior mean, given all blocks."""
     count = len(seen)
     predicted, variances, precisions = np.zeros(count + 1), np.full(count + 1, drift), np.empty(count)
     for block in range(count):
-        precisions[block] = weights[block] / (1 + weights[block] * (variances[block] + own))
+        precisions[block] = weights[block] / (1 + weights[block] * (variances[block] + own_variance))
         gain = variances[block] * precisions[block]
         predicted[block + 1] = correlation * (predicted[block] + gain * (seen[block] - predicted[block]))
         variances[block + 1] = correlation**2 * variances[block] * (1 - gain) + (1 - correlation**2) * drift
@@ -37,7 +39,7 @@ def smooth(seen: np.ndarray, weights: np.ndarray, drift: float, correlation: flo
     for block in range(count - 1, -1, -1):
         gradient = precisions[block] * (seen[block] - predicted[block] - variances[block] * correlation * later)
         later = gradient + correlation * later
-        means[block] = predicted[block] + variances[block] * later + own * gradient
+        means[block] = predicted[block] + variances[block] * later + own_variance * gradient
     return means
 
 

@@ -51,10 +51,10 @@ def kernel_information(
                 both = np.float64(slope[event, np.uintp(met + ahead + 1)]) * slope[later, met]
                 sheared[row + 1, met] += _tail(at, event, later, ahead, met) * both
     for row in range(len(sheared)):
-        own, other, ahead = row // lags // kernels * lags, row // lags % kernels * lags, row % lags
+        offset, other, ahead = row // lags // kernels * lags, row // lags % kernels * lags, row % lags
         for met in range(lags - ahead):
-            information[own + met + ahead, other + met] += sheared[row, met]
-            information[other + met, own + met + ahead] += sheared[row, met]
+            information[offset + met + ahead, other + met] += sheared[row, met]
+            information[other + met, offset + met + ahead] += sheared[row, met]
     return information
 
 
@@ -65,16 +65,18 @@ def amplitude_information(
     """The banded information on the amplitudes, and each one's cross information with a constant."""
     lags, band, with_level = kernels.shape[1], np.zeros(aheads.shape), np.empty(len(at))
     for event in range(len(at)):
-        own, total = kernel_of[event], 0.0
+        kernel, total = kernel_of[event], 0.0
         for lag in range(lags):
-            total += (at[event, lag + 1] - at[event, lag]) * kernels[own, lag]
+            total += (at[event, lag + 1] - at[event, lag]) * kernels[kernel, lag]
         with_level[event] = total
         for step in range(reach[event]):
             later, ahead, other, total = event + step, aheads[event, step], kernel_of[event + step], 0.0
             for met in range(lags - ahead):
-                total += _head(at, event, later, ahead, met) * kernels[own, np.uintp(met + ahead)] * kernels[other, met]
+                total += (
+                    _head(at, event, later, ahead, met) * kernels[kernel, np.uintp(met + ahead)] * kernels[other, met]
+                )
             for met in range(lags - ahead - 1 if step else 0):
-                both = kernels[own, np.uintp(met + ahead + 1)] * kernels[other, met]
+                both = kernels[kernel, np.uintp(met + ahead + 1)] * kernels[other, met]
                 total += _tail(at, event, later, ahead, met) * both
             band[event, step] = total
     return band, with_level
@@ -95,15 +97,15 @@ def add_cross_information(
     for event in range(len(reach)):
         for step in range(reach[event]):
             later, ahead, share = event + step, aheads[event, step], 1.0 if step else 0.5
-            own, other = kernel_of[event], kernel_of[later]
+            kernel, other = kernel_of[event], kernel_of[later]
             for tail in range(2 if step else 1):
                 for met in range(lags - ahead - tail):
                     mine = np.uintp(met + ahead + tail)
                     weight = (
                         _tail(at, event, later, ahead, met) if tail else share * _head(at, event, later, ahead, met)
                     )
-                    cross[event, np.uintp(other * lags + met)] += weight * kernels[own, mine] * slope[later, met]
-                    cross[later, np.uintp(own * lags) + mine] += weight * kernels[other, met] * slope[event, mine]
+                    cross[event, np.uintp(other * lags + met)] += weight * kernels[kernel, mine] * slope[later, met]
+                    cross[later, np.uintp(kernel * lags) + mine] += weight * kernels[other, met] * slope[event, mine]
 
 
 @compiled
@@ -125,17 +127,17 @@ def neglected(
     for event in range(len(at)):
         for step in range(reach[event]):
             later, ahead = event + step, aheads[event, step]
-            own, other, share = kernel_of[event], kernel_of[later], covariance[event, step] * (1.0 if step else 0.5)
+            ours, other, share = kernel_of[event], kernel_of[later], covariance[event, step] * (1.0 if step else 0.5)
             for met in range(lags - ahead):
                 following = np.uintp(met + ahead + 1)
-                before, now, after = padded[other, met], padded[other, met + 1], padded[own, following + np.uintp(1)]
+                before, now, after = padded[other, met], padded[other, met + 1], padded[ours, following + np.uintp(1)]
                 head, tail = share * _head(at, event, later, ahead, met), share * _tail(at, event, later, ahead, met)
-                score[later, met] -= head * padded[own, following] + tail * after
-                steps[later, met] += 2 * share * padded[own, following] * (now - before)
+                score[later, met] -= head * padded[ours, following] + tail * after
+                steps[later, met] += 2 * share * padded[ours, following] * (now - before)
             for met in range(lags - ahead):
                 mine, following = np.uintp(met + ahead), np.uintp(met + ahead + 1)
-                before, now, after = padded[other, met], padded[other, met + 1], padded[own, following + np.uintp(1)]
+                before, now, after = padded[other, met], padded[other, met + 1], padded[ours, following + np.uintp(1)]
                 head, tail = _head(at, event, later, ahead, met), at[later, met] - at[event, mine]
                 score[event, mine] -= share * (head * now + tail * before)
-                steps[event, following] += 2 * share * (after - padded[own, following]) * now
+                steps[event, following] += 2 * share * (after - padded[ours, following]) * now
     return score, steps

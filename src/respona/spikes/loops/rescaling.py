@@ -36,7 +36,7 @@ def predicted_intervals(
     belief, factors, excess = prior.copy(), np.empty(prior.shape, np.float32), np.zeros(prior.shape, np.float32)
     gain, since, lag_of = np.ones(events + 1), np.zeros(events + 1), np.zeros(events, np.intp)
     intervals, at_spikes, offsets = np.zeros(len(spikes) + 1), np.zeros(len(spikes)), np.zeros(POINTS, np.float32)
-    unrenewed, first, last, block, spike, mean, variance, due = 0, 0, 0, 0, 0, 0.0, spread**2, 0.0
+    unrenewed, first, last, block, spike, mean, variance, expected = 0, 0, 0, 0, 0, 0.0, spread**2, 0.0
     for segment in range(len(rates)):
         if segment == block_cuts[block]:
             if block:
@@ -51,12 +51,12 @@ def predicted_intervals(
             block += 1
         while last < events and cuts[last, 0] == segment:
             write(factors, last, read(_ONES, 0))
-            since[last] = due
+            since[last] = expected
             last += 1
         rate = rates[segment] * gain[events]
         for event in range(first, last):
             if cuts[event, lag_of[event]] == segment:
-                _add_excess(excess, factors, gain, since, event, due)
+                _add_excess(excess, factors, gain, since, event, expected)
                 ended = lag_of[event] == lags
                 write(factors, event, read(_ONES, 0) if ended else read(boost, kernel_of[event] * lags + lag_of[event]))
                 gain[event] = 1.0 if ended else total(times(read(belief, event), read(factors, event)))
@@ -68,28 +68,31 @@ def predicted_intervals(
             fires = rate > 0 and spike < len(spikes) and spikes[spike] < clock[segment + 1]
             until = spikes[spike] if fires else clock[segment + 1]
             hazard = np.log1p(rate * slot) / slot if slot else rate
-            due += hazard * (until - now)
-            if not (fires or due > _LONGEST_WAIT or segment + 1 == block_cuts[block]):
+            expected += hazard * (until - now)
+            if not (fires or expected > _LONGEST_WAIT or segment + 1 == block_cuts[block]):
                 break
             # Spikes that rounding has tied would raise every belief with no silence between them to lower it.
             rate, relief, tied = rates[segment], 1.0, fires and spike > 0 and spikes[spike] == spikes[spike - 1]
             for place in range(unrenewed, last + 1):
-                own = place if place < last else events
-                _add_excess(excess, factors, gain, since, own, due)
+                factor = place if place < last else events
+                _add_excess(excess, factors, gain, since, factor, expected)
                 weights = times(
-                    read(belief, own), exp(plus_scaled(scaled(read(_ONES, 0), -due), read(excess, own), -1.0))
+                    read(belief, factor),
+                    exp(plus_scaled(scaled(read(_ONES, 0), -expected), read(excess, factor), -1.0)),
                 )
-                if due > 1e-3:  # silence makes a high factor less likely, and so lowers the rate as it lasts
-                    relief *= -np.log(total(weights)) / due
+                if expected > 1e-3:  # silence makes a high factor less likely, and so lowers the rate as it lasts
+                    relief *= -np.log(total(weights)) / expected
                 if fires and not tied:
-                    weights = times(weights, read(factors, own))
-                weights = plus_scaled(scaled(weights, 1 / total(weights)), read(prior, own), 1e-12)  # against underflow
-                write(belief, own, weights)
-                write(excess, own, scaled(weights, 0.0))
-                gain[own], since[own] = total(times(weights, read(factors, own))), 0.0
-                rate *= gain[own]
-            intervals[spike] += due * relief
-            unrenewed, due = first, 0.0
+                    weights = times(weights, read(factors, factor))
+                weights = plus_scaled(
+                    scaled(weights, 1 / total(weights)), read(prior, factor), 1e-12
+                )  # against underflow
+                write(belief, factor, weights)
+                write(excess, factor, scaled(weights, 0.0))
+                gain[factor], since[factor] = total(times(weights, read(factors, factor))), 0.0
+                rate *= gain[factor]
+            intervals[spike] += expected * relief
+            unrenewed, expected = first, 0.0
             if not fires:
                 break
             at_spikes[spike], now = hazard, until
@@ -99,9 +102,9 @@ def predicted_intervals(
 
 @inlined
 def _add_excess(
-    excess: np.ndarray, factors: np.ndarray, gain: np.ndarray, since: np.ndarray, own: int, due: float
+    excess: np.ndarray, factors: np.ndarray, gain: np.ndarray, since: np.ndarray, factor: int, expected: float
 ) -> None:
     """For the time since this factor last changed."""
-    more = plus_scaled(read(excess, own), read(factors, own), (due - since[own]) / gain[own])
-    write(excess, own, plus_scaled(more, read(_ONES, 0), since[own] - due))
-    since[own] = due
+    more = plus_scaled(read(excess, factor), read(factors, factor), (expected - since[factor]) / gain[factor])
+    write(excess, factor, plus_scaled(more, read(_ONES, 0), since[factor] - expected))
+    since[factor] = expected

@@ -96,8 +96,10 @@ def sweep_spikes(
                 plus_scaled(sums[2], read(boost, row + lag + 2), alone[lag + 2]),
                 plus_scaled(sums[3], read(boost, row + lag + 3), alone[lag + 3]),
             )
-        own = scaled(plus_scaled(plus_scaled(sums[0], sums[1], 1.0), plus_scaled(sums[2], sums[3], 1.0), 1.0), -1.0)
-        weights = times(to_likelihood(own), read(prior, event))
+        log_likelihood = scaled(
+            plus_scaled(plus_scaled(sums[0], sums[1], 1.0), plus_scaled(sums[2], sums[3], 1.0), 1.0), -1.0
+        )
+        weights = times(to_likelihood(log_likelihood), read(prior, event))
         weights = scaled(weights, 1 / total(weights))
         write(posterior, event, weights)
         write(cavity, event, times(weights, grid))  # a place for them, until the end of the turn
@@ -118,7 +120,9 @@ def sweep_spikes(
         # A dip can only empty its window, so the slope does not hold for ever larger amplitudes.
         farthest = total(read(cavity, event)) + reaches[kernel_of[event]]
         sloped = vectors.at_most(grid[0], farthest), vectors.at_most(grid[1], farthest)
-        blunted = plus_scaled(scaled(own, sharpness[event]), sloped, (1 - sharpness[event]) * vectors.total(match))
+        blunted = plus_scaled(
+            scaled(log_likelihood, sharpness[event]), sloped, (1 - sharpness[event]) * vectors.total(match)
+        )
         write(cavity, event, to_likelihood(blunted))
 
         so_far = before[start]
@@ -199,14 +203,14 @@ def prior_evidence(
     count = candidates.shape[1]
     logs, running = np.zeros(count), np.ones(count)
     for done, event in enumerate(events):
-        own, first = read(likelihood, event), below[event] * count
+        of_event, first = read(likelihood, event), below[event] * count
         for candidate in range(count):
             prior = read(candidates, first + candidate)
             if share[event] > 0:
                 prior = plus_scaled(
                     scaled(prior, 1 - share[event]), read(candidates, first + count + candidate), share[event]
                 )
-            running[candidate] *= total(times(own, prior))
+            running[candidate] *= total(times(of_event, prior))
         if done % 16 == 15 or done == len(events) - 1:  # one log serves many events
             for candidate in range(count):
                 logs[candidate] += np.log(running[candidate])

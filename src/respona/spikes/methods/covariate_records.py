@@ -34,10 +34,12 @@ def record_informed(unit: Unit, positive: PositiveFit) -> None:
     summary = fit.data.summarise(fit.sweep, fit.kernels, fit.prior.by_event, fit.sharpness)
     sizes, means = np.linalg.norm(fit.kernels, axis=1) * scale, effects.by_kernel(effects.unscaled_means())
     for name, term, index in positive.named():
-        own, singles = kernel_of == index, record.singles[name]
-        singles.informed = (summary[own, 0] * sizes[index]).astype(np.float32) + 0 * singles.p_response
+        its_events, singles = kernel_of == index, record.singles[name]
+        singles.informed = (summary[its_events, 0] * sizes[index]).astype(np.float32) + 0 * singles.p_response
         changes = GRID[:, None] * fit.kernels[index, : term.size] * scale
-        typical = mean_changes(fit.typical()[own].mean(axis=0, keepdims=True), changes, job.likelihood.of_spikes)[0]
+        typical = mean_changes(
+            fit.typical()[its_events].mean(axis=0, keepdims=True), changes, job.likelihood.of_spikes
+        )[0]
         places = np.r_[of_kernel[index], of_phase[index % positive.components] if of_phase else []].astype(int)
         singles.steering = Steering(
             fit.prior.table[index].astype(np.float32), changes, effects.coefficients[places], means[index], typical
@@ -66,14 +68,14 @@ def _design(unit: Unit, positive: PositiveFit) -> tuple[np.ndarray, list[np.ndar
     events, columns, of_kernel = positive.layout.events.repeat(count), list[np.ndarray](), []
     harmonics = np.zeros((len(events), 2 * PHASE_HARMONICS * (job.design.inputs.cycles is not None)))
     for index in range(len(positive.order)):
-        own, term = kernel_of == index, positive.layout.kernels[index // count]
-        values, harmonics[own] = amplitude_design(
-            job.design.covariates, job.settings, job.design.inputs, term.name, events[own]
+        its_events, term = kernel_of == index, positive.layout.kernels[index // count]
+        values, harmonics[its_events] = amplitude_design(
+            job.design.covariates, job.settings, job.design.inputs, term.name, events[its_events]
         )
         of_kernel.append(len(columns) + np.arange(values.shape[1]))
         for column in values.T:
             columns.append(np.zeros(len(events)))
-            columns[-1][own] = column
+            columns[-1][its_events] = column
     of_phase = []
     for component in range(count if harmonics.size else 0):
         of_phase.append(len(columns) + np.arange(harmonics.shape[1]))
@@ -86,17 +88,17 @@ def _effect(
 ) -> tuple[np.ndarray, float, float]:
     """For one standard deviation of its column: the effect with its interval, its p value, and that of its misfit."""
     assert effects.information is not None
-    own, value, count = fit.timeline.kernel_of == index, effects.coefficients[place], positive.components
-    gradients = (informed.surprises(fit) / amplitudes.variances(fit.prior.by_event))[own]
-    column = effects.design[own, place]
-    inflation = effect_inflation(column, gradients * effects.means()[own], effects.information[place, place])
+    of_kernel, value, count = fit.timeline.kernel_of == index, effects.coefficients[place], positive.components
+    gradients = (informed.surprises(fit) / amplitudes.variances(fit.prior.by_event))[of_kernel]
+    column = effects.design[of_kernel, place]
+    inflation = effect_inflation(column, gradients * effects.means()[of_kernel], effects.information[place, place])
     # The test is of the likelihood alone, and the interval has the prior too.
     information = max(1 / variance - effects.precisions[place], 1e-12)
     p = float(inflation.p_values(np.array([(value / variance) ** 2 / information]))[0])
     widened = variance * (1 + (max(inflation.for_intervals[0], 1) - 1) * information * variance)
     size, siblings = positive.layout.kernels[index // count].size, fit.kernels[index // count * count :][:count]
     residuals, weights = Sums(fit.timeline, fit.sweep.residuals()).by_cell, fit.sweep.weights.by_cell
-    misfit = misfit_p(column, residuals[own, :size], weights[own, :size], siblings[:, :size])
+    misfit = misfit_p(column, residuals[of_kernel, :size], weights[of_kernel, :size], siblings[:, :size])
     return with_interval(np.array(value), np.sqrt(widened)), p, misfit
 
 

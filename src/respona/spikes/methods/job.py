@@ -46,12 +46,18 @@ class Job:
     @cached_property
     def seen(self) -> dict[str, np.ndarray]:
         """The indices of each type's fitted events."""
-        return {name: own.seen(self.design.inputs, self.design.blocks) for name, own in self.design.kernels.items()}
+        return {
+            name: kernel.seen(self.design.inputs, self.design.blocks) for name, kernel in self.design.kernels.items()
+        }
 
     @cached_property
     def with_amplitudes(self) -> list[Kernel]:
         """Of the types whose events may get them. Events that last have no one shape to scale."""
-        return [own for own in self.design.kernels.values() if not own.duration and self.settings.amplitudes != "fixed"]
+        return [
+            kernel
+            for kernel in self.design.kernels.values()
+            if not kernel.duration and self.settings.amplitudes != "fixed"
+        ]
 
     def layout(self, kernels: list[Kernel]) -> Layout:
         if (names := tuple(kernel.name for kernel in kernels)) not in self._layouts:

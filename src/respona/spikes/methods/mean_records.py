@@ -102,7 +102,7 @@ def _response(unit: Unit, evidence: Evidence, term: Lagged) -> Response:
 def features_of(unit: Unit, term: Lagged, change: np.ndarray) -> Features:
     likelihood, baseline = unit.job.likelihood, unit.record.baseline
     return features(
-        term.lags, change, term.bin, lambda own: likelihood.mean(likelihood.linear(baseline) + own) - baseline
+        term.lags, change, term.bin, lambda linear: likelihood.mean(likelihood.linear(baseline) + linear) - baseline
     )
 
 

@@ -126,7 +126,7 @@ def record_positive(unit: Unit, positive: PositiveFit) -> None:
     absent, seen = sharing.is_absent(fit.kernels), observed_events(fit.sweep.weights)
     responses = {}
     for name, term, index in positive.named():
-        mean, own, values = record.responses[term.name], kernel_of == index, fit.kernels[index, : term.size]
+        mean, of_kernel, values = record.responses[term.name], kernel_of == index, fit.kernels[index, : term.size]
         if covariance is None:
             shared = job.shared[term.name]
             shape = intervals.shape_of(
@@ -139,22 +139,23 @@ def record_positive(unit: Unit, positive: PositiveFit) -> None:
             shape, errors = intervals.shape_of(values, covariance[place, place]), np.sqrt(np.diag(covariance)[place])
         response = replace(mean, shape=shape, amplitudes="positive", distinct=mean.distinct and bool(distinct[index]))
         if positive.components > 1:
-            priors, ends = fit.typical()[own][:1], with_interval(values, errors).ravel()
+            priors, ends = fit.typical()[of_kernel][:1], with_interval(values, errors).ravel()
             change = mean_changes(priors, GRID[:, None] * ends, job.likelihood.of_spikes).reshape(-1, 3)
             response.change = np.where(np.isnan(mean.change), np.nan, change * unit.activity.scale)
             response.features = features_of(unit, term, response.change)
             response.p_value = 1.0 if absent[index] else mean.p_value
         elif unit.advises:
             response.differs_otherwise = mean.p_value < OTHER_WAY_P and _differs_otherwise(unit, term, values)
-        responses[name], blank = response, np.where(seen[own], 1, np.nan).astype(np.float32)
+        responses[name], blank = response, np.where(seen[of_kernel], 1, np.nan).astype(np.float32)
         record.singles[name] = SingleEvents(
             term.name,
-            (intervals.holding(summary[own, 0], summary[own, 1:3]) * norms[index]).astype(np.float32) * blank[:, None],
-            (summary[own, 3].clip(0, 1) * ~absent[index]).astype(np.float32) * blank,
-            added[own].astype(np.float32) * blank,
+            (intervals.holding(summary[of_kernel, 0], summary[of_kernel, 1:3]) * norms[index]).astype(np.float32)
+            * blank[:, None],
+            (summary[of_kernel, 3].clip(0, 1) * ~absent[index]).astype(np.float32) * blank,
+            added[of_kernel].astype(np.float32) * blank,
         )
         if job.settings.factors:
-            posterior = fit.prior.by_event[own] * fit.sweep.cavity[own]
+            posterior = fit.prior.by_event[of_kernel] * fit.sweep.cavity[of_kernel]
             variances = amplitudes.variances(posterior / posterior.sum(axis=1, keepdims=True))
             record.singles[name].variances = (variances * norms[index] ** 2).astype(np.float32)
     insert_responses(unit, responses, keep_means=bool(job.shared))
@@ -169,8 +170,12 @@ def insert_responses(unit: Unit, responses: dict[str, Response], keep_means: boo
     """Each after its type's own mean response, or in its place."""
     merged: dict[str, Response] = {}
     for name, mean in unit.record.responses.items():
-        own = {other: response for other, response in responses.items() if response.term == mean.term}
-        merged |= own if own and not keep_means else {name: replace(mean, amplitudes="") if own else mean} | own
+        of_type = {other: response for other, response in responses.items() if response.term == mean.term}
+        merged |= (
+            of_type
+            if of_type and not keep_means
+            else {name: replace(mean, amplitudes="") if of_type else mean} | of_type
+        )
     unit.record.responses = merged
 
 

@@ -81,7 +81,7 @@ def fit_parts(plans: Iterable[Plan], settings: SpikeSettings, progress: Progress
         records[index] += fitted
         progress(label, sum(map(len, records)), total)
     release_freed_memory()
-    parts = [_part(*own) for own in zip(recordings, jobs, records, strict=True)]
+    parts = [_part(*fitted) for fitted in zip(recordings, jobs, records, strict=True)]
     for part in parts if settings.factors else ():
         _borrow(part, settings.factors)
     verdicts.mark_discoveries(parts)
@@ -178,23 +178,28 @@ def _borrow(part: Part, count: int) -> None:
     explained: dict[str, list[float]] = {}
     for event_type in part.kernels:
         members = [
-            (unit, name) for unit in part.fitted for name, own in unit.singles.items() if own.event_type == event_type
+            (unit, name)
+            for unit in part.fitted
+            for name, single in unit.singles.items()
+            if single.event_type == event_type
         ]
         members = [(unit, name) for unit, name in members if np.isfinite(unit.singles[name].amplitudes).any()]
         if len({unit.name for unit, _ in members}) <= count:
             continue
         singles = [unit.singles[name] for unit, name in members]
-        blind = np.column_stack([own.amplitudes[:, 0] for own in singles])
-        told = np.column_stack([own.amplitudes[:, 0] if own.informed is None else own.informed for own in singles])
-        borrowed = factors.borrow(blind, np.column_stack([own.variances for own in singles]), told, count)  # type: ignore[misc]
-        for (unit, name), own, values, share in zip(
+        blind = np.column_stack([single.amplitudes[:, 0] for single in singles])
+        told = np.column_stack(
+            [single.amplitudes[:, 0] if single.informed is None else single.informed for single in singles]
+        )
+        borrowed = factors.borrow(blind, np.column_stack([single.variances for single in singles]), told, count)  # type: ignore[misc]
+        for (unit, name), single, values, share in zip(
             members, singles, borrowed.amplitudes.T, borrowed.explained, strict=True
         ):
-            own.informed = (values if unit.responses[name].amplitudes == "signed" else values.clip(min=0)).astype(
+            single.informed = (values if unit.responses[name].amplitudes == "signed" else values.clip(min=0)).astype(
                 np.float32
             )
             explained.setdefault(unit.name, []).append(share)
     for unit in part.fitted:
         unit.shared_variance = float(np.mean(explained.get(unit.name, np.nan)))
-        for own in unit.singles.values():
-            own.variances = None
+        for single in unit.singles.values():
+            single.variances = None

@@ -41,7 +41,11 @@ def tasks_of(jobs: Sequence[Job], units_by_job: Sequence[Sequence[UnitData]], wo
         count = -(-len(units) // batch_size(jobs[index]))
         if len(units_by_job) < workers:
             count = min(-(-count // workers) * workers, len(units))
-        tasks += [(index, units[own[0] : own[-1] + 1]) for own in np.array_split(np.arange(len(units)), count) if count]
+        tasks += [
+            (index, units[indices[0] : indices[-1] + 1])
+            for indices in np.array_split(np.arange(len(units)), count)
+            if count
+        ]
     return tasks
 
 

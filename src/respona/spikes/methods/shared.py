@@ -31,12 +31,16 @@ def positive_shapes(units: Sequence[Unit], mapped: Mapper) -> Shapes:
     own_fits = mapped(lambda unit: positive.own_fit(unit, unit.job.layout(unit.job.with_amplitudes), 1), units)
     fits = [fit for fit in own_fits if fit is not None]
     shapes = {}
-    for name, own in _by_type(fits).items():
-        start = sharing.common_shape(np.array([kernel for kernel, _ in own]), [likelihood for _, likelihood in own])
-        shapes[name] = _pooled(terms[name], start[None], [likelihood for _, likelihood in own], sharing.ROUNDS)
+    for name, of_type in _by_type(fits).items():
+        start = sharing.common_shape(
+            np.array([kernel for kernel, _ in of_type]), [likelihood for _, likelihood in of_type]
+        )
+        shapes[name] = _pooled(terms[name], start[None], [likelihood for _, likelihood in of_type], sharing.ROUNDS)
     if count == 1:
         return shapes
-    shapes = {name: SharedShapes(components.cut(own.kernels, count), own.covariances) for name, own in shapes.items()}
+    shapes = {
+        name: SharedShapes(components.cut(shared.kernels, count), shared.covariances) for name, shared in shapes.items()
+    }
     fits = [_divided(fit, count, stacked_shapes(fit.layout, shapes)) for fit in fits]
     for _ in range(DIVISION_ROUNDS):
         fits = [
@@ -44,13 +48,14 @@ def positive_shapes(units: Sequence[Unit], mapped: Mapper) -> Shapes:
             for fit in mapped(lambda fit: _improved(fit, stacked_shapes(fit.layout, shapes)), fits)
             if fit is not None
         ]
-        for name, own in _by_type(fits).items():
-            shapes[name] = _pooled(terms[name], shapes[name].kernels, [likelihood for _, likelihood in own], 2)
-    if tangled := [name for name, own in shapes.items() if _is_tangled(own.kernels)]:
-        shapes |= {name: _localised(own) for name, own in signed.learned_shapes(units).items() if name in tangled}
-    orders = {name: components.by_peak(own.kernels, count) for name, own in shapes.items()}
+        for name, of_type in _by_type(fits).items():
+            shapes[name] = _pooled(terms[name], shapes[name].kernels, [likelihood for _, likelihood in of_type], 2)
+    if tangled := [name for name, shared in shapes.items() if _is_tangled(shared.kernels)]:
+        shapes |= {name: _localised(shared) for name, shared in signed.learned_shapes(units).items() if name in tangled}
+    orders = {name: components.by_peak(shared.kernels, count) for name, shared in shapes.items()}
     return {
-        name: SharedShapes(own.kernels[orders[name]], own.covariances[orders[name]]) for name, own in shapes.items()
+        name: SharedShapes(shared.kernels[orders[name]], shared.covariances[orders[name]])
+        for name, shared in shapes.items()
     }
 
 
@@ -67,10 +72,10 @@ def unit_fit(unit: Unit, layout: Layout, shared: Shapes) -> PositiveFit | None:
         (varying := signed.start(unit, shared)).converge(learn_sizes=True)
         least = np.linalg.norm(varying.shapes, axis=1) / np.sqrt(positive.USUAL_VARIANCE)
     for index, term in enumerate(layout.kernels):
-        own = slice(index * count, (index + 1) * count)
-        normed, place = sharing.unit_norm(shapes[own, : term.size]), unit.mean.matrix[term]
+        of_type = slice(index * count, (index + 1) * count)
+        normed, place = sharing.unit_norm(shapes[of_type, : term.size]), unit.mean.matrix[term]
         weights = np.diag(unit.mean.sums.information)[place] / unit.mean.dispersion
-        sizes.append(np.maximum(sharing.sizes_like(normed, unit.kernel(term), weights), least[own]))
+        sizes.append(np.maximum(sharing.sizes_like(normed, unit.kernel(term), weights), least[of_type]))
         taken.append(sizes[-1] @ normed)
     start = components.split(positive.start(unit, layout, taken), count)
     fit = sharing.with_shapes(start, shapes, np.concatenate(sizes))
@@ -79,12 +84,12 @@ def unit_fit(unit: Unit, layout: Layout, shared: Shapes) -> PositiveFit | None:
 
 def _is_tangled(kernels: np.ndarray) -> bool:
     """Whether components cancel each other, as they must to make the units' different mean responses."""
-    for own, other in permutations(kernels, 2):
-        if own @ other < OPPOSED * np.linalg.norm(own) * np.linalg.norm(other):
+    for kernel, other in permutations(kernels, 2):
+        if kernel @ other < OPPOSED * np.linalg.norm(kernel) * np.linalg.norm(other):
             return True
-        smaller = min(np.linalg.norm(own.clip(min=0)), np.linalg.norm(own.clip(max=0)))
-        mirrors = any(components.mirroring_lobe(own, sign, other).any() for sign in (1, -1))
-        if mirrors and smaller > components.LOBE * np.linalg.norm(own):
+        smaller = min(np.linalg.norm(kernel.clip(min=0)), np.linalg.norm(kernel.clip(max=0)))
+        mirrors = any(components.mirroring_lobe(kernel, sign, other).any() for sign in (1, -1))
+        if mirrors and smaller > components.LOBE * np.linalg.norm(kernel):
             return True
     return False
 
@@ -103,10 +108,10 @@ def _localised(ways: SharedShapes) -> SharedShapes:
 def _by_type(fits: list[PositiveFit]) -> dict[str, list[tuple[np.ndarray, Quadratic]]]:
     """Each unit's values of a type's kernels, and their likelihood with the other types' held."""
     found: dict[str, list[tuple[np.ndarray, Quadratic]]] = {}
-    for own in fits:
-        values, whole = own.fit.kernels.ravel(), own.fit.likelihood
-        places = np.arange(len(values)).reshape(len(own.layout.kernels), own.components, -1)
-        for term, place in zip(own.layout.kernels, places, strict=True):
+    for single in fits:
+        values, whole = single.fit.kernels.ravel(), single.fit.likelihood
+        places = np.arange(len(values)).reshape(len(single.layout.kernels), single.components, -1)
+        for term, place in zip(single.layout.kernels, places, strict=True):
             place = place[:, : term.size].ravel()
             information = whole.information[np.ix_(place, place)]
             linear = whole.linear[place] - whole.information[place] @ values + information @ values[place]
@@ -129,7 +134,7 @@ def _divided(single: PositiveFit, count: int, shapes: np.ndarray) -> PositiveFit
     return PositiveFit(single.layout, fit, np.arange(len(shapes)))
 
 
-def _improved(own: PositiveFit, shapes: np.ndarray) -> PositiveFit | None:
-    fit: AmplitudeFit = sharing.with_shapes(own.fit, shapes, np.linalg.norm(own.fit.kernels, axis=1))
+def _improved(single: PositiveFit, shapes: np.ndarray) -> PositiveFit | None:
+    fit: AmplitudeFit = sharing.with_shapes(single.fit, shapes, np.linalg.norm(single.fit.kernels, axis=1))
     settles = all(np.isfinite(fit.improve(relearn=False, recouple=turn == 0)[1]) for turn in range(3))
-    return PositiveFit(own.layout, fit, own.order) if settles else None
+    return PositiveFit(single.layout, fit, single.order) if settles else None

@@ -54,12 +54,14 @@ def learned_shapes(units: Sequence[Unit]) -> Shapes:
                 fit.converge(learn_sizes=True)
             residuals, weights = fit.own_residuals(unit.job.settings.kernels)
             for index, term in enumerate(layout.kernels):
-                own = np.ix_(layout.timeline.kernel_of == index, np.arange(term.size))
-                scatters.setdefault(term.name, []).append(Scatter.of(residuals[own], weights[own]))
+                cells = np.ix_(layout.timeline.kernel_of == index, np.arange(term.size))
+                scatters.setdefault(term.name, []).append(Scatter.of(residuals[cells], weights[cells]))
         families = {term.name: term.shapes() for unit in units for term in unit.job.with_amplitudes}
         shapes = {
-            name: SharedShapes(*signed.shapes_of(Scatter.pooled(own), units[0].job.settings.kernels, families[name]))
-            for name, own in scatters.items()
+            name: SharedShapes(
+                *signed.shapes_of(Scatter.pooled(of_units), units[0].job.settings.kernels, families[name])
+            )
+            for name, of_units in scatters.items()
         }
     assert shapes is not None
     return shapes
@@ -94,32 +96,36 @@ def record_signed(unit: Unit, shapes: Shapes, fit: SignedFit, free: SignedFit, p
     layout, weights = job.layout(job.with_amplitudes), fit.moments()[1]
     added, seen = _added(unit, layout, fit, weights), observed_events(weights)
     for index, values in enumerate(fit.shapes):
-        term, own, way = layout.kernels[index // ways], fit.timeline.kernel_of == index, index % ways
+        term, of_kernel, way = layout.kernels[index // ways], fit.timeline.kernel_of == index, index % ways
         name, learned, mean = f"{term.name}/{way + 1}", shapes[term.name], record.responses[term.name]
         size = np.linalg.norm(values) * unit.activity.scale
         shape = intervals.shape_of(learned.kernels[way], learned.covariances[way])
         # A standard deviation is known as well as the events' number, and how well each is seen, allow.
-        known = max(((1 - free.variances[own]) ** 2).sum(), 1.0)
+        known = max(((1 - free.variances[of_kernel]) ** 2).sum(), 1.0)
         errors = np.hypot((shape[:, 2] - shape[:, 0]) / Z_95, shape[:, 0] / np.sqrt(2 * known))
         change = np.where(np.isnan(mean.change), np.nan, with_interval(shape[:, 0], errors) * size)
         responses[name] = Response(
             term.key, shape, change, p[index], features=features_of(unit, term, change), amplitudes="signed"
         )
-        blank = np.where(seen[own], 1, np.nan).astype(np.float32)
-        widened = np.sqrt(free.variances[own] * (1 + 2 / np.sqrt(known)) + free.means[own] ** 2 / known)
-        ends = with_interval(free.means[own], widened)[:, 1:] * np.linalg.norm(free.shapes[index]) * unit.activity.scale
-        amplitudes = intervals.holding(fit.means[own] * size, ends).astype(np.float32)
+        blank = np.where(seen[of_kernel], 1, np.nan).astype(np.float32)
+        widened = np.sqrt(free.variances[of_kernel] * (1 + 2 / np.sqrt(known)) + free.means[of_kernel] ** 2 / known)
+        ends = (
+            with_interval(free.means[of_kernel], widened)[:, 1:]
+            * np.linalg.norm(free.shapes[index])
+            * unit.activity.scale
+        )
+        amplitudes = intervals.holding(fit.means[of_kernel] * size, ends).astype(np.float32)
         record.singles[name] = SingleEvents(
-            term.name, amplitudes * blank[:, None], np.nan * blank, added[own].astype(np.float32) * blank
+            term.name, amplitudes * blank[:, None], np.nan * blank, added[of_kernel].astype(np.float32) * blank
         )
         if job.settings.factors:
-            record.singles[name].variances = (fit.variances[own] * size**2).astype(np.float32)
+            record.singles[name].variances = (fit.variances[of_kernel] * size**2).astype(np.float32)
     insert_responses(unit, responses, keep_means=True)
 
 
 def _added(unit: Unit, layout: Layout, fit: SignedFit, weights: Sums) -> np.ndarray:
     """The spikes of each event's whole response, for each of its ways alike."""
     ways = unit.job.settings.kernels
-    own = fit.log_gains().reshape(len(layout.events), ways, -1).sum(axis=1)
-    whole = own + layout.padded([unit.kernel(term) for term in layout.kernels])[layout.timeline.kernel_of]
+    log_gains = fit.log_gains().reshape(len(layout.events), ways, -1).sum(axis=1)
+    whole = log_gains + layout.padded([unit.kernel(term) for term in layout.kernels])[layout.timeline.kernel_of]
     return fit.data.added(weights, whole.repeat(ways, axis=0))

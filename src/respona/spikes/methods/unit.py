@@ -101,9 +101,11 @@ class Unit:
         A refractory unit varies less than Poisson, which would hide as much of its amplitudes' variance.
         """
         expected, on_clock, _ = self._running
-        due = np.diff(np.interp([on_clock, on_clock + CLOSE], self.mean.matrix.clock, expected), axis=0).sum()
+        expected_pairs = np.diff(
+            np.interp([on_clock, on_clock + CLOSE], self.mean.matrix.clock, expected), axis=0
+        ).sum()
         pairs = (np.searchsorted(on_clock, on_clock + CLOSE) - np.arange(len(on_clock)) - 1).sum()
-        return max(1 + 2 * (pairs - due) / len(on_clock), LEAST_DISPERSION)
+        return max(1 + 2 * (pairs - expected_pairs) / len(on_clock), LEAST_DISPERSION)
 
     @cached_property
     def history(self) -> History | None:
@@ -141,16 +143,18 @@ class Unit:
 
 def fit_means(job: Job, data: Sequence[UnitData]) -> tuple[list[UnitResult], list[Unit], Batch | None]:
     """A record for each of a batch of units, and the mean-rate model of those that can be fitted, in their lanes."""
-    observed = [observe(job, own) for own in data]
-    usable = [(*pair, own) for pair, own in zip(observed, data, strict=True) if pair[1] is not None]
+    observed = [observe(job, unit_data) for unit_data in data]
+    usable = [(*pair, unit_data) for pair, unit_data in zip(observed, data, strict=True) if pair[1] is not None]
     if not usable:
         return [record for record, _ in observed], [], None
     everywhere = np.ones(len(job.design.blocks), bool)
     present = np.array([everywhere if record.present is None else record.present for record, _, _ in usable])
-    batch = Batch(job.design.matrix, job.likelihood, [own for _, own in observed if own is not None], present)
+    batch = Batch(
+        job.design.matrix, job.likelihood, [activity for _, activity in observed if activity is not None], present
+    )
     units = [
-        Unit(job, record, batch.activities[lane], MeanFit(batch, lane, job.first_priors), own.advises)
-        for lane, (record, _, own) in enumerate(usable)
+        Unit(job, record, batch.activities[lane], MeanFit(batch, lane, job.first_priors), unit_data.advises)
+        for lane, (record, _, unit_data) in enumerate(usable)
     ]
     mean_rate.converge(batch, {lane: unit.mean for lane, unit in enumerate(units)})
     return [record for record, _ in observed], units, batch

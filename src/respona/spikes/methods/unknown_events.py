@@ -71,7 +71,7 @@ class Search:
             self.p_value,
             {term.key: change[:, 0]},
         )
-        found = features(term.lags, change, term.bin, lambda own: likelihood.mean(record.level + own) - baseline)
+        found = features(term.lags, change, term.bin, lambda linear: likelihood.mean(record.level + linear) - baseline)
         record.responses["all"] = Response(term.key, shape, change, self.p_value, features=found, amplitudes="positive")
         record.singles["all"] = SingleEvents(
             "all", amplitudes, events[:, 3].astype(np.float32), found_times=times, tail=tail / norm
@@ -80,8 +80,8 @@ class Search:
 
 def fit_units(job: Job, data: Sequence[UnitData]) -> list[UnitResult]:
     records = []
-    for own in data:
-        record, search = start_search(job, own)
+    for unit_data in data:
+        record, search = start_search(job, unit_data)
         records.append(record)
         if search is not None:
             (finder := search.finder).converge()

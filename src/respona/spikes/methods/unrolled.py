@@ -80,9 +80,9 @@ def _positive(job: Job, data: Sequence[UnitData]) -> list[UnitResult]:
     for unit, fit in fits:
         known_events.record_single_events(unit, fit)
     settled = [(unit, fit) for unit, fit in fits if fit is not None]
-    for (unit, fit), own in zip(settled, _trained(job, [_start(*pair) for pair in settled]), strict=True):
-        order = np.arange(len(own.kernels)) if job.shared else components.by_peak(own.kernels, fit.components)
-        _record_network(unit, own, [name for name, _, _ in fit.named()], order, fit.fit.timeline.kernel_of)
+    for (unit, fit), trained in zip(settled, _trained(job, [_start(*pair) for pair in settled]), strict=True):
+        order = np.arange(len(trained.kernels)) if job.shared else components.by_peak(trained.kernels, fit.components)
+        _record_network(unit, trained, [name for name, _, _ in fit.named()], order, fit.fit.timeline.kernel_of)
     return records
 
 
@@ -96,9 +96,9 @@ def _signed(job: Job, data: Sequence[UnitData]) -> list[UnitResult]:
             fit, free, p = signed.signed_fit(unit, shapes)
             signed.record_signed(unit, shapes, fit, free, p)
             starts.append(Start(fit.data, fit.levels, fit.shapes))
-    for unit, start, own in zip(units, starts, _trained(job, starts), strict=False):
+    for unit, start, trained in zip(units, starts, _trained(job, starts), strict=False):
         _record_network(
-            unit, own, list(unit.record.singles), np.arange(len(own.kernels)), start.data.timeline.kernel_of
+            unit, trained, list(unit.record.singles), np.arange(len(trained.kernels)), start.data.timeline.kernel_of
         )
     return records
 
@@ -126,8 +126,8 @@ def _start(unit: Unit, positive: PositiveFit) -> Start:
     if layout.kernels[0].smooth:
         precisions = np.zeros((len(fit.kernels), layout.lags, layout.lags))
         curvatures = np.diag(fit.likelihood.information).reshape(fit.kernels.shape).mean(axis=1) + 1e-9
-        for own, covariance, curvature in zip(precisions, fit.kernel_prior.covariances, curvatures, strict=False):
-            own[: len(covariance), : len(covariance)] = np.linalg.inv(
+        for precision, covariance, curvature in zip(precisions, fit.kernel_prior.covariances, curvatures, strict=False):
+            precision[: len(covariance), : len(covariance)] = np.linalg.inv(
                 covariance + np.eye(len(covariance)) / (STIFFEST * curvature)
             )
     return Start(
@@ -152,8 +152,8 @@ def shared_shapes(units: Sequence[Unit], shapes: signed.Shapes, mapped: Mapper) 
     def start(unit: Unit) -> Start | None:
         layout = unit.job.layout(unit.job.with_amplitudes)
         if settings.amplitudes == "signed":
-            (own := signed.start(unit, shapes)).converge(learn_sizes=True)
-            return Start(own.data, own.levels, own.shapes)
+            (signed_fit := signed.start(unit, shapes)).converge(learn_sizes=True)
+            return Start(signed_fit.data, signed_fit.levels, signed_fit.shapes)
         fit = unit_fit(unit, layout, shapes)
         return None if fit is None else _start(unit, fit)
 
@@ -161,7 +161,9 @@ def shared_shapes(units: Sequence[Unit], shapes: signed.Shapes, mapped: Mapper) 
         job = (own_units := list(members))[0].job
         if not (
             starts := [
-                own for own in mapped(start, own_units[: max(LARGEST_BATCH // _size(job), 1)]) if own is not None
+                started
+                for started in mapped(start, own_units[: max(LARGEST_BATCH // _size(job), 1)])
+                if started is not None
             ]
         ):
             continue
@@ -171,25 +173,27 @@ def shared_shapes(units: Sequence[Unit], shapes: signed.Shapes, mapped: Mapper) 
             term = job.with_amplitudes[index // settings.kernels]
             tied.setdefault((term.name, index % settings.kernels), []).append((network, index, term.size))
     train(lessons, FINAL_STEPS, SHAPE_RATES["signed"], list(tied.values()))
-    kernels = {name: own.kernels.copy() for name, own in shapes.items()}
+    kernels = {name: shared.kernels.copy() for name, shared in shapes.items()}
     for (name, component), ((network, index, size), *_) in tied.items():
         learned = network.kernels()[index, :size, 0].detach().cpu().numpy()
         kernels[name][component] = learned * np.linalg.norm(kernels[name][component])
-    return {name: SharedShapes(kernels[name], own.covariances) for name, own in shapes.items()}
+    return {name: SharedShapes(kernels[name], shared.covariances) for name, shared in shapes.items()}
 
 
 def _unknown_events(job: Job, data: Sequence[UnitData]) -> list[UnitResult]:
-    started = [unknown_events.start_search(job, own) for own in data]
+    started = [unknown_events.start_search(job, unit_data) for unit_data in data]
     searches = [search for _, search in started if search is not None]
     starts = [_search_start(search) for search in searches]
-    for search, start, own in zip(searches, starts, _trained(job, starts), strict=True):
-        search.finder.baseline = replace(search.finder.baseline, levels=start.levels + own.level)
-        owner = gibbs.gather(own.code, np.argsort(-own.code, kind="stable")[: (own.code > 0).sum()], 1, np.inf)
-        sizes, moments = (np.bincount(owner + 1, own.code * factor)[1:] for factor in (1, search.times))
+    for search, start, trained in zip(searches, starts, _trained(job, starts), strict=True):
+        search.finder.baseline = replace(search.finder.baseline, levels=start.levels + trained.level)
+        owner = gibbs.gather(
+            trained.code, np.argsort(-trained.code, kind="stable")[: (trained.code > 0).sum()], 1, np.inf
+        )
+        sizes, moments = (np.bincount(owner + 1, trained.code * factor)[1:] for factor in (1, search.times))
         order = np.argsort(moments / sizes)
         events = np.column_stack([sizes, np.full((len(sizes), 3), np.nan)])[order]
-        search.record_events(own.kernels[0], None, (moments / sizes)[order], events)
-        search.record.penalty = own.penalty
+        search.record_events(trained.kernels[0], None, (moments / sizes)[order], events)
+        search.record.penalty = trained.penalty
     return [record for record, _ in started]
 
 
@@ -252,7 +256,9 @@ def _part(data: Observations, rng: np.random.Generator) -> np.ndarray:
 
 def _trained(job: Job, starts: Sequence[Start]) -> list[Trained]:
     at_once = max(1, BATCH * (1 if choose_device(job.settings.device).type == "cpu" else 8) // _size(job))
-    return [own for first in range(0, len(starts), at_once) for own in _train(job, starts[first : first + at_once])]
+    return [
+        trained for first in range(0, len(starts), at_once) for trained in _train(job, starts[first : first + at_once])
+    ]
 
 
 def _train(job: Job, starts: Sequence[Start]) -> list[Trained]:

@@ -93,8 +93,8 @@ class AmplitudePrior:
             else:
                 wider = variances(_tabulated(False)[0]) - self.variance[kernel]
                 tried = _candidates(scale * size_for_same_rate(bends[kernel], wider)[None])
-            own = np.flatnonzero(self.kernel_of == kernel)
-            evidence.append(_TRUST * sweeps.prior_evidence(likelihood, own, below, share, tried))
+            events = np.flatnonzero(self.kernel_of == kernel)
+            evidence.append(_TRUST * sweeps.prior_evidence(likelihood, events, below, share, tried))
         together = np.reshape(evidence, (-1, self.siblings, tried.shape[1])).sum(axis=1).repeat(self.siblings, axis=0)
         weights = np.exp(together - together.max(axis=1, keepdims=True))
         table = np.einsum("kc,mcg->kmg", weights / weights.sum(axis=1, keepdims=True), _tabulated(len(tried) > 1))

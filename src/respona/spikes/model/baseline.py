@@ -38,8 +38,8 @@ class Baseline:
     @property
     def precision(self) -> float:
         """Of a block's level under the prior, given its neighbours' drift."""
-        drift, correlation, own = self.process
-        return 1 / (own + drift * (1 - correlation**2) / (1 + correlation**2))
+        drift, correlation, own_variance = self.process
+        return 1 / (own_variance + drift * (1 - correlation**2) / (1 + correlation**2))
 
     def toward(self, target: "Baseline", farthest: float) -> "Baseline":
         """With no block moved farther than this."""

@@ -23,7 +23,7 @@ class Coupling:
         self.kernels, self.weights, self.variances = kernels, weights, variances
         self._pairs = weights.at_cuts, timeline.reach, timeline.aheads, timeline.kernel_of
         self._factor, self.with_level = pairs.amplitude_information(*self._pairs, kernels)
-        self._own = self._factor[:, 0].copy()
+        self._curvatures = self._factor[:, 0].copy()
         self._factor[:, 0] += 1 / variances
         banded.factorise(self._factor, timeline.reach)
         self.level_shift = self.solve(self.with_level[:, None])[:, 0]  # how far amplitudes give way to the baseline
@@ -42,7 +42,7 @@ class Coupling:
     def neglected(self, in_log: bool) -> tuple[np.ndarray, np.ndarray]:
         """What independent posteriors miss: of each cell's score, and of the variance of each segment's log rate."""
         covariance, timeline = self.covariance.copy(), self.timeline
-        covariance[:, 0] -= 1 / (self._own + 1 / self.variances)
+        covariance[:, 0] -= 1 / (self._curvatures + 1 / self.variances)
         if in_log:  # a normal describes no amplitude that leaves the rate in doubt by orders of magnitude
             log_variances = self.covariance[:, 0] * (self.kernels**2).max(axis=1)[timeline.kernel_of]
             covariance /= 1 + maximum_filter1d(log_variances, 2 * covariance.shape[1] - 1)[:, None] ** 4
@@ -68,7 +68,7 @@ class Coupling:
             self.covariance[:, 0]
             + self.level_shift**2 / (self.block_weights() + baseline_precision)[self.timeline.block_of]
         )
-        return np.clip((1 / variance - 1 / self.variances + 1e-9) / (self._own + 1e-9), 0.01, 1)
+        return np.clip((1 / variance - 1 / self.variances + 1e-9) / (self._curvatures + 1e-9), 0.01, 1)
 
     def lost(self, slope: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What the information on the kernels' values, and its share with each block, lose to the amplitudes."""
@@ -83,8 +83,8 @@ class Coupling:
             pairs.add_cross_information(
                 at, reach[: last - first], aheads, kernel_of, self.kernels, slope[first:], cross
             )
-            own = slice(first, first + len(cross))
-            shared += loops.sum_rows(cross * self.level_shift[own, None], timeline.block_of[own], timeline.blocks)
+            chunk = slice(first, first + len(cross))
+            shared += loops.sum_rows(cross * self.level_shift[chunk, None], timeline.block_of[chunk], timeline.blocks)
             cross[: len(carried)] += carried
             banded.forward(self._factor[first:], timeline.reach[first:], cross, last - first)
             information += cross[: last - first].T @ cross[: last - first]

@@ -58,9 +58,9 @@ class Effects:
         linear = surprises @ gradients + information @ self.coefficients
         precisions = self.precisions.copy()
         for pair in np.flatnonzero(self.harmonic).reshape(-1, 2):
-            own = information[np.ix_(pair, pair)]
-            alone = linear[pair] - information[pair] @ self.coefficients + own @ self.coefficients[pair]
-            precisions[pair] = 1 / _supported_variance(alone, own)
+            of_pair = information[np.ix_(pair, pair)]
+            alone = linear[pair] - information[pair] @ self.coefficients + of_pair @ self.coefficients[pair]
+            precisions[pair] = 1 / _supported_variance(alone, of_pair)
         precision = information + np.diag(precisions)
         step = np.linalg.solve(precision, linear) - self.coefficients
         share = 1 / max(1, np.abs(step).max() / LONGEST_STEP)

@@ -172,14 +172,14 @@ class Spikes(Observations):
             by_point, prior, sharpness, gain, rates,
         )  # fmt: skip
         belief, slope, expected = Belief.of(posterior), slope.reshape(len(prior), -1), Sums(timeline, rates, running)
-        counts, due = self._counts, expected.by_value(slope, len(kernels))
+        counts, expected_score = self._counts, expected.by_value(slope, len(kernels))
         weights = expected if free is None else Sums(timeline, rates * free)
         return Sweep(
             belief,
             cavity,
             slope,
-            score=counts.by_value(belief.means, len(kernels)) / self.dispersion - due,
-            shared=due if free is None else weights.by_value(slope, len(kernels)),
+            score=counts.by_value(belief.means, len(kernels)) / self.dispersion - expected_score,
+            shared=expected_score if free is None else weights.by_value(slope, len(kernels)),
             residuals=lambda: self.totals / self.dispersion - rates,
             block_residuals=counts.by_block / self.dispersion - expected.by_block,
             weights=weights,
@@ -258,8 +258,8 @@ class Trace(Observations):
     ) -> Sweep:
         timeline, means = self.timeline, belief.means.copy()
         residuals, by_segment = self.moments(self.driven(levels, kernels, belief))
-        weights, own = Sums(timeline, by_segment), kernels[timeline.kernel_of]
-        curvatures = _curvatures(weights, own)
+        weights, by_event = Sums(timeline, by_segment), kernels[timeline.kernel_of]
+        curvatures = _curvatures(weights, by_event)
         posterior, variances = sweeps.sweep_trace(
             timeline.cuts, timeline.kernel_of, timeline.longest, kernels, prior, by_segment, curvatures, residuals,
             means, TRACE_PASSES,
@@ -267,7 +267,7 @@ class Trace(Observations):
         left = Sums(timeline, residuals)
         score = left.by_value(means, len(kernels))
         score -= weights.by_value(variances, len(kernels)) * kernels.ravel()
-        cavity = self._mixture(own, means, left, sharpness * curvatures)[0].clip(min=1e-20).astype(np.float32)
+        cavity = self._mixture(by_event, means, left, sharpness * curvatures)[0].clip(min=1e-20).astype(np.float32)
         slope, shared = timeline.in_each_cell(means), weights.by_value(means, len(kernels))
         return Sweep(
             Belief(posterior, means),
@@ -286,9 +286,9 @@ class Trace(Observations):
         return self.changed(dispersion=max(self.least_dispersion, white, self.dispersion_at(drive, seconds)))
 
     def summarise(self, sweep: Sweep, kernels: np.ndarray, prior: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
-        own = kernels[self.timeline.kernel_of]
-        left, curvatures = Sums(self.timeline, sweep.residuals()), sharpness * _curvatures(sweep.weights, own)
-        weights, centres, spreads = self._mixture(own, sweep.belief.means, left, curvatures)
+        by_event = kernels[self.timeline.kernel_of]
+        left, curvatures = Sums(self.timeline, sweep.residuals()), sharpness * _curvatures(sweep.weights, by_event)
+        weights, centres, spreads = self._mixture(by_event, sweep.belief.means, left, curvatures)
         weights *= prior
         weights /= weights.sum(axis=1, keepdims=True)
 
@@ -307,11 +307,11 @@ class Trace(Observations):
         return np.full(len(log_gains), np.nan)
 
     def _mixture(
-        self, own: np.ndarray, means: np.ndarray, residuals: Sums, curvatures: np.ndarray
+        self, by_event: np.ndarray, means: np.ndarray, residuals: Sums, curvatures: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """In the cavity, each grid point's likelihood, and the centre and spread that its normal takes on."""
         curvature = curvatures[:, None]
-        linear = (residuals.by_cell * own).sum(axis=1, keepdims=True) + curvature * means[:, None]
+        linear = (residuals.by_cell * by_event).sum(axis=1, keepdims=True) + curvature * means[:, None]
         log_likelihood, centres, shrink = sweeps.normal_point.py_func(GRID, SPREADS, linear, curvature)  # type: ignore[attr-defined]
         likelihood = np.exp(log_likelihood - log_likelihood.max(axis=1, keepdims=True)) * np.sqrt(shrink)
         return likelihood, centres, SPREADS * np.sqrt(shrink)
@@ -320,6 +320,6 @@ class Trace(Observations):
         return _sums_before(ends, self.on_clock, self.values - drive[self.segments])
 
 
-def _curvatures(weights: Sums, own: np.ndarray) -> np.ndarray:
+def _curvatures(weights: Sums, by_event: np.ndarray) -> np.ndarray:
     """Of the log likelihood in each amplitude, from each event's own kernel."""
-    return (weights.by_cell * own**2).sum(axis=1)
+    return (weights.by_cell * by_event**2).sum(axis=1)

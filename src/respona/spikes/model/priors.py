@@ -28,7 +28,7 @@ class Priors:
 
     @classmethod
     def first(cls, shapes: list[Shapes], places: list[slice]) -> Self:
-        return cls(shapes, places, [smoothing.first_covariance(own) for own in shapes])
+        return cls(shapes, places, [smoothing.first_covariance(family) for family in shapes])
 
     def among(self, kept: np.ndarray) -> Self:
         """Of the terms whose values are marked true, on those values alone."""
@@ -68,9 +68,9 @@ class Priors:
     def relearned(self, likelihood: Quadratic, values: np.ndarray, of_counts: list[bool]) -> Self:
         """About these fitted values. `of_counts` says of the first terms whether they scale counts of spikes."""
         covariances = list(self.covariances)
-        for index, (own, counts) in enumerate(zip(self.marginals(likelihood), of_counts, strict=False)):
-            own = skewed(own, values[self.places[index]]) if counts else own
-            covariances[index] = smoothing.learned_covariance(self.shapes[index], own.linear, own.information)
+        for index, (marginal, counts) in enumerate(zip(self.marginals(likelihood), of_counts, strict=False)):
+            marginal = skewed(marginal, values[self.places[index]]) if counts else marginal
+            covariances[index] = smoothing.learned_covariance(self.shapes[index], marginal.linear, marginal.information)
         return replace(self, covariances=covariances)
 
 

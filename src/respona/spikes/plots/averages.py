@@ -68,26 +68,28 @@ class EventAverages:
             observed, first = bins.observed(activity), 0
             predicted = np.where(np.isnan(observed), np.nan, bins.predicted(activity.unit))
             for name, (indices, total) in types.items():
-                own = slice(first, first := first + len(indices))
-                found[name] = AroundEvents(bins.times[own], indices, total, bins.edges, observed[own], predicted[own])
+                rows = slice(first, first := first + len(indices))
+                found[name] = AroundEvents(
+                    bins.times[rows], indices, total, bins.edges, observed[rows], predicted[rows]
+                )
         return found
 
     @cached_property
     def chosen(self) -> dict[str, np.ndarray]:
         """The indices of each type's events that are used."""
         kernels, seen = self.part.kernels, self.part.recorded.seen
-        return {name: own[evenly(len(own), self._most_events(kernels[name]))] for name, own in seen.items()}
+        return {name: indices[evenly(len(indices), self._most_events(kernels[name]))] for name, indices in seen.items()}
 
     @cached_property
     def _shared_bins(self) -> list[tuple[Aligned, dict[str, tuple[np.ndarray, int]]]]:
         """For each window: the bins around all its types' events, and each type's chosen events and their total."""
         by_window: dict[tuple[float, int], dict[str, tuple[np.ndarray, int]]] = {}
         for name, kernel in self.part.kernels.items():
-            own = self.chosen[name], len(self.part.recorded.seen[name])
-            by_window.setdefault((kernel.start, kernel.size), {})[name] = own
+            of_type = self.chosen[name], len(self.part.recorded.seen[name])
+            by_window.setdefault((kernel.start, kernel.size), {})[name] = of_type
         found = []
         for types in by_window.values():
-            times = self.part.recorded.inputs.events.onsets[np.concatenate([own for own, _ in types.values()])]
+            times = self.part.recorded.inputs.events.onsets[np.concatenate([indices for indices, _ in types.values()])]
             edges = _edges(self.part.kernels[next(iter(types))])
             found.append((Aligned(self.part, self.settings, times, edges), types))
         return found
@@ -143,8 +145,8 @@ def conditions_of(values: pd.Series) -> dict[str, np.ndarray]:
     if values.nunique() > MOST_LEVELS:
         parts = np.searchsorted(np.nanquantile(numbers, np.arange(1, QUANTILES) / QUANTILES), numbers) + 0 * numbers
     members = [parts == part for part in np.unique(parts[np.isfinite(parts)])]
-    ends = (dict.fromkeys(map(_short, (numbers[own].min(), numbers[own].max()))) for own in members)
-    return {" to ".join(names): own for names, own in zip(ends, members, strict=True)}
+    ends = (dict.fromkeys(map(_short, (numbers[group].min(), numbers[group].max()))) for group in members)
+    return {" to ".join(names): group for names, group in zip(ends, members, strict=True)}
 
 
 def _short(number: float) -> str:

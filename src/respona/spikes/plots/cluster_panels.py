@@ -41,11 +41,11 @@ def kernel_clusters(result: Findings) -> list[Panel]:
     if len(names) > 1:  # the largest kernels, each in a stretch of its own with a gap after it
         shown = np.sort(np.argsort(-(changes**2).sum(axis=(0, 2)))[:MOST_KERNELS])
         places = np.concatenate(
-            [np.r_[at + np.linspace(-0.45, 0.45, len(lags[own])), np.nan] for at, own in enumerate(shown)]
+            [np.r_[at + np.linspace(-0.45, 0.45, len(lags[kernel])), np.nan] for at, kernel in enumerate(shown)]
         )
         gap = np.full((len(units), 1), np.nan)
-        profiles = np.hstack([piece for own in shown for piece in (changes[:, own, : len(lags[own])], gap)])
-        ticks = [(at, shortened(label_of(names[own], result.settings), 16)) for at, own in enumerate(shown)]
+        profiles = np.hstack([piece for kernel in shown for piece in (changes[:, kernel, : len(lags[kernel])], gap)])
+        ticks = [(at, shortened(label_of(names[kernel], result.settings), 16)) for at, kernel in enumerate(shown)]
         label = f"The {len(shown)} largest of {len(names)} kernels" if len(shown) < len(names) else "Each kernel"
         frame = replace(frame, x_label=f"{label}, over its window", x_ticks=ticks, width=1 + (len(shown) > 2))
     clusters = np.array([unit.cluster for unit in units])
@@ -55,9 +55,12 @@ def kernel_clusters(result: Findings) -> list[Panel]:
 def phase_clusters(result: Findings) -> list[Panel]:
     if not (tuned := {unit.name: unit.phase for _, unit in result.all_units if unit.phase and unit.phase.cluster}):
         raise UserError("No unit has a preferred phase to plot. It takes a fit with --phase, and a unit that is tuned.")
-    histograms, flat = np.array([own.histogram for own in tuned.values()]), replace(ZERO, y=[1])
+    histograms, flat = np.array([phase.histogram for phase in tuned.values()]), replace(ZERO, y=[1])
     frame = Panel("", PHASE, "Relative amplitude", [flat], (0, 360), x_ticks=PHASE_TICKS)
-    clusters, places = np.array([own.cluster for own in tuned.values()]), np.degrees(phase_middles(histograms.shape[1]))
+    clusters, places = (
+        np.array([phase.cluster for phase in tuned.values()]),
+        np.degrees(phase_middles(histograms.shape[1])),
+    )
     return _panels(list(tuned), clusters, places, histograms, similarity(histograms - 1), frame)
 
 
@@ -70,15 +73,20 @@ def _panels(
 ) -> list[Panel]:
     panels = []
     for cluster in range(1, clusters.max() + 1):
-        own, colour = np.flatnonzero(clusters == cluster), PALETTE[(cluster - 1) % len(PALETTE)]
-        drawn = profiles[own[evenly(len(own), min(LINES, max(POINTS // len(places), 2)))]]
+        members, colour = np.flatnonzero(clusters == cluster), PALETTE[(cluster - 1) % len(PALETTE)]
+        drawn = profiles[members[evenly(len(members), min(LINES, max(POINTS // len(places), 2)))]]
         marks = [*frame.marks, Mark("line", *as_one_line(places, drawn), colour, 0.6, 0.4)]
-        title, note = f"Cluster {cluster}: {counted(len(own), 'unit')}", f"{listed([names[at] for at in own], 4)}."
-        if len(pairs := _pairs(cosines[np.ix_(own, own)])):
+        title, note = (
+            f"Cluster {cluster}: {counted(len(members), 'unit')}",
+            f"{listed([names[at] for at in members], 4)}.",
+        )
+        if len(pairs := _pairs(cosines[np.ix_(members, members)])):
             note += f" Their cosines run from {pairs.min():.2f} to {pairs.max():.2f}."
-            marks += [Mark("line", places, profiles[own].mean(axis=0), colour, 2.2)] * bool(np.median(pairs) >= ALIKE)
+            marks += [Mark("line", places, profiles[members].mean(axis=0), colour, 2.2)] * bool(
+                np.median(pairs) >= ALIKE
+            )
             if np.quantile(pairs, 0.05) < 0:
-                title = f"Group {cluster}: {counted(len(own), 'unit')} with no one shape"
+                title = f"Group {cluster}: {counted(len(members), 'unit')} with no one shape"
         panels.append(replace(frame, title=title, marks=marks, y_range=range_of(profiles), note=note))
     shown = np.argsort(clusters, kind="stable")[evenly(len(clusters), COMPARED)]
     edges, whole = np.flatnonzero(np.diff(clusters[shown])) + 0.5, (-0.5, len(shown) - 0.5)

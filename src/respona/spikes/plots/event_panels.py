@@ -88,7 +88,7 @@ class EventPanels:
                 return Panel("Raster", LAG, "Event", [EVENT, ticks], (start, stop), rows, note=f"{events.extent}.")
         values = coarsened(events.observed, MOST_COLUMNS, axis=1)
         most_rows = int(np.clip(self.points // values.shape[1], 10, MOST_ROWS))
-        values, seen = (coarsened(own, most_rows, axis=0) for own in (values, 1.0 * np.isfinite(values)))
+        values, seen = (coarsened(array, most_rows, axis=0) for array in (values, 1.0 * np.isfinite(values)))
         values = np.where(seen > SELDOM_SEEN, values, np.nan)
         name = "Hz" if self.likelihood.of_spikes else "Trace"
         shades = Mark("shades", (start, stop), rows[::-1], BLACK, name=name, values=values, scale="ink")
@@ -111,16 +111,16 @@ class EventPanels:
             dots = Mark("dots", times[shown], values, BLACK, 1.8, 0.45, "event")
         marks = [ZERO, dots]
         if len(times) >= 4 * RUNNING_MEANS:
-            middles, means = (coarsened(own, RUNNING_MEANS, axis=0) for own in (times, amplitudes[:, 0]))
+            middles, means = (coarsened(array, RUNNING_MEANS, axis=0) for array in (times, amplitudes[:, 0]))
             marks.append(Mark("line", middles, means, ORANGE, name="running mean"))
         return Panel(title, "Time in the session (s)", "Amplitude", marks, note=f"{extent(len(shown), len(times))}.")
 
     def amplitudes_by(self, kernel: str, title: str, column: str, conditions: Mapping[str, np.ndarray]) -> Panel:
         """`conditions` choose among all the events of the kernel's type."""
         amplitudes = self.activity.unit.singles[kernel].amplitudes[:, 0]
-        each = [amplitudes[own & np.isfinite(amplitudes)] for own in conditions.values()]
+        each = [amplitudes[members & np.isfinite(amplitudes)] for members in conditions.values()]
         low, middle, high = np.array(
-            [np.quantile(own, [0.25, 0.5, 0.75]) if len(own) else [np.nan] * 3 for own in each]
+            [np.quantile(sizes, [0.25, 0.5, 0.75]) if len(sizes) else [np.nan] * 3 for sizes in each]
         ).T
         marks = [ZERO, Mark("dots", np.arange(len(each)), middle, BLUE, 5, low=low, high=high)]
         return Panel(

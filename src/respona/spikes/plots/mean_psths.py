@@ -38,7 +38,7 @@ def _panels(
         return []
     # The conditions are the same in all recordings.
     values = [averages_of(part).column(column, event_type, averages_of(part).chosen[event_type]) for part in parts]
-    conditions, stops = conditions_of(pd.concat(values)), np.cumsum([len(own) for own in values])
+    conditions, stops = conditions_of(pd.concat(values)), np.cumsum([len(of_units) for of_units in values])
     units = [(place, unit) for place, part in enumerate(parts) for unit in part.fitted]
     psths, baselines = {name: list[tuple[np.ndarray, np.ndarray]]() for name in conditions}, []
     for place, unit in (units[index] for index in evenly(len(units), MOST_UNITS)):
@@ -49,6 +49,6 @@ def _panels(
     means = {name: np.ma.masked_invalid(each).mean(axis=0).filled(np.nan) for name, each in psths.items()}
     title = f"{label_of(event_type, result.settings)} by {column}"
     note = f"All {len(units):,} units." if len(units) <= MOST_UNITS else f"{MOST_UNITS} of {len(units):,} units."
-    averages, is_numeric = {name: (own[0], own[1]) for name, own in means.items()}, values[0].dtype.kind == "f"
+    averages, is_numeric = {name: (pair[0], pair[1]) for name, pair in means.items()}, values[0].dtype.kind == "f"
     label = likelihood_of(result.settings).rate_label
     return overlaid(title, averages, events.edges, label, float(np.mean(baselines)), is_numeric, note)

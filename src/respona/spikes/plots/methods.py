@@ -103,7 +103,7 @@ def _tests(result: Findings) -> Sentences:
 
 
 def _single_events(result: Findings, units: list[UnitResult]) -> Sentences:
-    settings, kinds = result.settings, {own.amplitudes for unit in units for own in unit.responses.values()}
+    settings, kinds = result.settings, {response.amplitudes for unit in units for response in unit.responses.values()}
     told = [
         *settings.covariates,
         *["the time since the last event"] * settings.since_last,

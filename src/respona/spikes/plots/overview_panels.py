@@ -58,8 +58,8 @@ class Overview:
     def counts(self) -> dict[str, int]:
         """Of the units that encode each term."""
         counts: dict[str, int] = {}
-        for own in (own for own in self.verdicts if not own.part.events_were_found):
-            for term, passes in verdicts_of(own.unit).items():
+        for verdict in (verdict for verdict in self.verdicts if not verdict.part.events_were_found):
+            for term, passes in verdicts_of(verdict.unit).items():
                 counts[term] = counts.get(term, 0) + passes
         return counts
 
@@ -88,9 +88,10 @@ class Overview:
             names = [shortened(self.verdicts[index].unit.name, 16) for index in shown]
             return Rows(shown, label, list(enumerate(names)) if len(shown) <= NAMED_ROWS else [])
         each = {name: shown[members[shown]] for name, members in groups.items() if members[shown].any()}
-        stops = np.cumsum([len(own) for own in each.values()]) - 0.5
+        stops = np.cumsum([len(members) for members in each.values()]) - 0.5
         ticks = [
-            (stop - len(own) / 2, shortened(name, 16)) for stop, (name, own) in zip(stops, each.items(), strict=True)
+            (stop - len(members) / 2, shortened(name, 16))
+            for stop, (name, members) in zip(stops, each.items(), strict=True)
         ]
         return Rows(np.concatenate(list(each.values())), "", ticks, tuple(stops[:-1]))
 
@@ -99,9 +100,9 @@ class Overview:
         rows = self.rows_of(self.order, groups)
         maps, panels = list(self._heat_maps(rows)), [self.units_by_terms(rows)] * (len(self.counts) > 1)
         if len(panels) + len(maps) <= IN_A_ROW:
-            panels += [own for _, own in maps] + self._lone_kernel(rows) * (len(maps) == 1)
+            panels += [panel for _, panel in maps] + self._lone_kernel(rows) * (len(maps) == 1)
             return [self.in_rows(title, caption, panels, rows)] if panels else []
-        commonest, room = [own for _, own in sorted(maps, key=lambda own: -own[0])], IN_A_ROW - 2
+        commonest, room = [panel for _, panel in sorted(maps, key=lambda ranked: -ranked[0])], IN_A_ROW - 2
         others = commonest[room:][:MOST_HEAT_MAPS]
         caption += f" These are the {room} of {len(maps):,} heat maps that the most units encode."
         return [
@@ -144,49 +145,54 @@ class Overview:
     def _heat_maps(self, rows: Rows) -> Iterator[tuple[int, Panel]]:
         """Each with the number of units in which it passes its test."""
         likelihood, curves = likelihood_of(self.result.settings), kernel_curves(self.result.records)
-        peaks = {name: np.abs(np.nan_to_num(own.values)).max(axis=1) for name, own in curves.items()}
+        peaks = {name: np.abs(np.nan_to_num(of_term.values)).max(axis=1) for name, of_term in curves.items()}
         terms = {
-            name: own.part.lagged[response.term]
-            for own in self.verdicts
-            for name, response in own.unit.responses.items()
+            name: verdict.part.lagged[response.term]
+            for verdict in self.verdicts
+            for name, response in verdict.unit.responses.items()
         }
         passing = {
-            name: np.array([name in own.unit.responses and own.passes(name) for own in self.verdicts])
+            name: np.array([name in verdict.unit.responses and verdict.passes(name) for verdict in self.verdicts])
             for name in curves
         }
         of_events = [name for name in curves if type(terms[name]) is Kernel]
-        for name, own in curves.items():
+        for name, of_term in curves.items():
             term, passes = terms[name], passing[name]
             if passes.sum() >= OWN_SCALE or name not in of_events:
                 limit = _limit(peaks[name], passes)
             else:
                 limit = _limit(*(np.concatenate([each[other] for other in of_events]) for each in (peaks, passing)))
-            values, across = coarsened(own.values[rows.units], MOST_COLUMNS, axis=1), (term.edges[0], term.edges[-1])
+            values, across = (
+                coarsened(of_term.values[rows.units], MOST_COLUMNS, axis=1),
+                (term.edges[0], term.edges[-1]),
+            )
             shades = self.shades(rows, across, values, name=change_label(term, likelihood), limit=limit)
-            panel = self._with_passes(name, lag_label(term), shades, passes, own.known, rows)
+            panel = self._with_passes(name, lag_label(term), shades, passes, of_term.known, rows)
             yield int(passes.sum()), replace(panel, note=panel.note + self._remarks(name))
         yield from self._tuning_maps(rows)
 
     def _remarks(self, kernel: str) -> str:
         """Its typical latency where it passes, and whether it can be told from the others."""
-        having = [own for own in self.verdicts if kernel in own.unit.responses]
-        latencies = np.array([own.unit.responses[kernel].features.latency for own in having if own.passes(kernel)])
+        having = [verdict for verdict in self.verdicts if kernel in verdict.unit.responses]
+        latencies = np.array(
+            [verdict.unit.responses[kernel].features.latency for verdict in having if verdict.passes(kernel)]
+        )
         latencies = latencies[np.isfinite(latencies)]
         said = f" Median latency {np.median(latencies):.2g} s." if self.counts and len(latencies) else ""
-        return said + ("" if all(own.unit.responses[kernel].distinct for own in having) else " Confounded.")
+        return said + ("" if all(verdict.unit.responses[kernel].distinct for verdict in having) else " Confounded.")
 
     def _lone_kernel(self, rows: Rows) -> list[Panel]:
         """The same as lines, if the run has only one kernel."""
         if len(curves := kernel_curves(self.result.records)) != 1:
             return []
-        (name, own), marks = *curves.items(), [ZERO]
+        (name, of_term), marks = *curves.items(), [ZERO]
         term = next(
             each.part.lagged[each.unit.responses[name].term] for each in self.verdicts if name in each.unit.responses
         )
         passes = np.array([each.unit.responsive or not self.counts for each in self.verdicts])
         for label, colour, chosen in (("not responsive", GREY, ~passes), ("responsive", BLUE, passes)):
-            lines = own.values[chosen][evenly(chosen.sum(), MOST_LINES)]
-            marks += [Mark("line", *as_one_line(own.lags, lines), colour, 0.8, 0.6, label)] * bool(chosen.any())
+            lines = of_term.values[chosen][evenly(chosen.sum(), MOST_LINES)]
+            marks += [Mark("line", *as_one_line(of_term.lags, lines), colour, 0.8, 0.6, label)] * bool(chosen.any())
         note = "Blue units respond, and grey ones do not." * bool(self.counts)
         note += f" At most {MOST_LINES} of each." * (len(passes) > MOST_LINES)
         label = change_label(term, likelihood_of(self.result.settings))
@@ -195,17 +201,17 @@ class Overview:
     def _tuning_maps(self, rows: Rows) -> Iterator[tuple[int, Panel]]:
         """Of curves over one signal. Recordings have their own knots, so each is read off at the first one's."""
         of_spikes, curves = likelihood_of(self.result.settings).of_spikes, dict[str, tuple[np.ndarray, np.ndarray]]()
-        for row, own in enumerate(self.verdicts):
-            for term in (term for term in own.part.terms if isinstance(term, Tuning) and len(term.axes) == 1):
+        for row, verdict in enumerate(self.verdicts):
+            for term in (term for term in verdict.part.terms if isinstance(term, Tuning) and len(term.axes) == 1):
                 if term.name not in curves:
                     x = np.linspace(term.axes[0][0], term.axes[0][-1], len(term.axes[0]))
                     curves[term.name] = x, np.full((len(self.verdicts), len(x)), np.nan)
-                (x, values), rates = curves[term.name], own.unit.curves[term.key][:, 0]
+                (x, values), rates = curves[term.name], verdict.unit.curves[term.key][:, 0]
                 if np.isfinite(rates).any():
                     change = np.log(rates / np.nanmean(rates)) if of_spikes else rates - np.nanmean(rates)
                     values[row] = np.interp(x, term.labels()["x"], change, np.nan, np.nan)
         for name, (x, values) in curves.items():
-            passes = np.array([verdicts_of(own.unit).get(name, False) for own in self.verdicts])
+            passes = np.array([verdicts_of(verdict.unit).get(name, False) for verdict in self.verdicts])
             across, limit = (
                 (1.5 * x[0] - x[1] / 2, 1.5 * x[-1] - x[-2] / 2),
                 _limit(np.abs(np.nan_to_num(values)).max(axis=1), passes),
@@ -242,20 +248,20 @@ class Overview:
     def maps(self) -> Iterator[Section]:
         """For each map over two signals, those of the units to which it matters most."""
         having: dict[str, list[tuple[Verdicts, Tuning]]] = {}
-        for own in self.verdicts:
-            for term in (term for term in own.part.terms if isinstance(term, Tuning) and len(term.axes) == 2):
-                having.setdefault(term.name, []).append((own, term))
+        for verdict in self.verdicts:
+            for term in (term for term in verdict.part.terms if isinstance(term, Tuning) and len(term.axes) == 2):
+                having.setdefault(term.name, []).append((verdict, term))
         for name, units in having.items():
             units.sort(
                 key=lambda pair: (name not in pair[0].encoded, -np.nan_to_num(pair[0].unit.contributions[name].gain))
             )
             panels = [
                 replace(
-                    TermPanels(own.settings, UnitActivity.of(own.part, own.unit)).curve(term),
-                    title=f"Unit {own.unit.name}",
+                    TermPanels(verdict.settings, UnitActivity.of(verdict.part, verdict.unit)).curve(term),
+                    title=f"Unit {verdict.unit.name}",
                     height=0.85,
                 )
-                for own, term in units[:MOST_MAPS]
+                for verdict, term in units[:MOST_MAPS]
             ]
             caption = (
                 f"{self.counts[name]:,} of {counted(len(units), 'unit')} encode {name}. These are the {len(panels)} to "
@@ -266,17 +272,18 @@ class Overview:
     def gains(self) -> Panel:
         order = np.argsort(self.table_rows)
         gains, responsive = (
-            np.array([getattr(own.unit, name) for own in self.verdicts])[order] for name in ("gain", "responsive")
+            np.array([getattr(verdict.unit, name) for verdict in self.verdicts])[order]
+            for name in ("gain", "responsive")
         )
-        names, median = np.array([own.unit.name for own in self.verdicts])[order], np.nanmedian(gains)
+        names, median = np.array([verdict.unit.name for verdict in self.verdicts])[order], np.nanmedian(gains)
         marks = [
             Mark("level", y=[0], colour=GREY),
             Mark("line", [0, len(order) - 1], [median] * 2, ORANGE, 1, name="median"),
         ]
         for name, colour, chosen in (("responsive", BLUE, responsive), ("other units", GREY, ~responsive)):
-            if len(own := np.flatnonzero(chosen & np.isfinite(gains))):
-                links: Any = {"rows": self.table_rows[order[own]], "labels": names[own].tolist()}
-                marks.append(Mark("dots", own, gains[own], colour, name=name, **links))
+            if len(ranks := np.flatnonzero(chosen & np.isfinite(gains))):
+                links: Any = {"rows": self.table_rows[order[ranks]], "labels": names[ranks].tolist()}
+                marks.append(Mark("dots", ranks, gains[ranks], colour, name=name, **links))
         ticks = [(place, shortened(name, 16)) for place, name in enumerate(names)] if len(order) <= NAMED_ROWS else []
         label = "Bits per spike" if self.result.settings.noise != "gaussian" else "Share of the variance"
         return Panel(

@@ -36,9 +36,9 @@ def _fractions(population: PopulationRecord, grouping: Grouping) -> Iterator[Pan
         return
     terms, marks = counts.index[counts.index.isin(counts.nlargest(MOST_TERMS).index)], []
     for place, (group, colour) in enumerate(_colours(grouping).items()):
-        own = table[table["group"] == group].set_index("term").reindex(terms)
+        of_group = table[table["group"] == group].set_index("term").reindex(terms)
         x = np.arange(len(terms)) + 0.6 * ((place + 0.5) / len(grouping.groups) - 0.5)
-        share, low, high = (own[name].to_numpy() for name in ("fraction", "low", "high"))
+        share, low, high = (of_group[name].to_numpy() for name in ("fraction", "low", "high"))
         name = f"{group} ({grouping.groups[group].sum():,} units)"
         marks.append(Mark("dots", x, share, colour, 5, name=name, low=low, high=high))
     tests = _tests(population, grouping, "fraction")
@@ -63,10 +63,10 @@ def _tests(population: PopulationRecord, grouping: Grouping, *measures: str) -> 
 def _means(population: PopulationRecord, grouping: Grouping) -> Iterator[Panel]:
     likelihood = likelihood_of(population.settings)
     terms = {
-        name: part.lagged[own.term]
+        name: part.lagged[response.term]
         for part in population.parts
         for unit in part.fitted
-        for name, own in unit.responses.items()
+        for name, response in unit.responses.items()
     }
     table = population.kernels[population.kernels["by"] == grouping.by]
     kept = table.groupby("kernel", sort=False)["p_value"].min().fillna(1).nsmallest(MOST_KERNELS).index
@@ -80,8 +80,8 @@ def _means(population: PopulationRecord, grouping: Grouping) -> Iterator[Panel]:
 
 def _mean(population: PopulationRecord, grouping: Grouping, name: str, rows: pd.DataFrame, value: str) -> Panel:
     marks, colours = [ZERO], _colours(grouping)
-    for group, own in rows.groupby("group", sort=False):
-        lags, means, low, high = (own[column].to_numpy() for column in ("lag", value, "low", "high"))
+    for group, of_group in rows.groupby("group", sort=False):
+        lags, means, low, high = (of_group[column].to_numpy() for column in ("lag", value, "low", "high"))
         marks += [Mark("band", lags, colour=colours[str(group)], low=low, high=high)] * (len(colours) <= MOST_BANDS)
         marks.append(Mark("line", lags, means, colours[str(group)], name="mean" if grouping.by == ALL else str(group)))
     tests = _tests(population, grouping, "mean over lags", "time course")

@@ -72,15 +72,15 @@ class PosterPanels:
         (start, stop), singles = self.spans[len(self.spans) // 2], self.activity.unit.singles[kernel]
         onsets = self.activity.part.onsets(singles)
         likely = ~(singles.p_response < 0.5) | (singles.found_times is None)
-        own = likely & (onsets >= start) & (onsets < stop)
-        values, lows, highs = singles.amplitudes[own].T
+        in_view = likely & (onsets >= start) & (onsets < stop)
+        values, lows, highs = singles.amplitudes[in_view].T
         marks = [
-            Mark("ticks", onsets[own] - start, 0 * values, ORANGE, 10, name="events"),
-            Mark("dots", onsets[own] - start, values, BLACK, low=lows, high=highs, name="with 95% interval"),
+            Mark("ticks", onsets[in_view] - start, 0 * values, ORANGE, 10, name="events"),
+            Mark("dots", onsets[in_view] - start, values, BLACK, low=lows, high=highs, name="with 95% interval"),
         ]
         return Panel(
             "Its single events", f"Seconds from {start:.1f} s", "Amplitude", marks, (0, stop - start),
-            note=f"{own.sum():,} of {likely.sum():,} events.",
+            note=f"{in_view.sum():,} of {likely.sum():,} events.",
         )  # fmt: skip
 
     def _bins_in(self, seconds: float) -> int:

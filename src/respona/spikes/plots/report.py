@@ -140,13 +140,15 @@ class Report:
         table = self.result.units
         is_fitted = (table["status"] == OK).to_numpy()
         encodes = np.full(len(table), None, object)
-        encodes[is_fitted] = [(own.in_short if self.overview.counts else "") or None for own in self.overview.verdicts]
+        encodes[is_fitted] = [
+            (verdict.in_short if self.overview.counts else "") or None for verdict in self.overview.verdicts
+        ]
         hidden = NOT_SHOWN + ["status"] * bool(is_fitted.all())
         hidden += ["cluster"] * (not cluster_panels.has_kernel_clusters(self.result))
         table = table.drop(columns=hidden, errors="ignore").rename(columns={"encodes": "unit_encodes"})
         table = table.assign(encodes=encodes)
         population = self.result.usual_population[0]
-        groups = [own.by for own in population.groupings[1:]] if population else []
+        groups = [grouping.by for grouping in population.groupings[1:]] if population else []
         first = ["unit", "encodes", *groups, "bits_per_spike", "variance_explained", "p_value", "responsive"]
         return table[list(dict.fromkeys([*(name for name in first if name in table), *table]))].iloc[self.result.ranked]
 

@@ -68,7 +68,9 @@ class TermPanels:
         """Those of events share one scale, so that their sizes compare, unless that would hide one that passes."""
         part, unit, likelihood = self.activity.part, self.activity.unit, likelihood_of(self.settings)
         least = LEAST_CHANGE * (1 if likelihood.of_spikes else np.nanstd(self.activity.data))
-        of_events = [own.change for own in unit.responses.values() if type(part.lagged[own.term]) is Kernel]
+        of_events = [
+            response.change for response in unit.responses.values() if type(part.lagged[response.term]) is Kernel
+        ]
         shared, verdicts, panels = range_of(-least, least, *of_events), self.verdicts, []
         for name in names:
             response = unit.responses[name]
@@ -100,8 +102,8 @@ class TermPanels:
 
     def contrast(self, first: str, second: str) -> Panel:
         name, kernel = contrast_name(first, second), self.activity.part.kernels[first]
-        own = self.activity.unit.contrasts[name]
-        marks = [ZERO, *with_band(kernel.lags, own.difference, own.differs, "95% band for all lags at once")]
+        found = self.activity.unit.contrasts[name]
+        marks = [ZERO, *with_band(kernel.lags, found.difference, found.differs, "95% band for all lags at once")]
         label = likelihood_of(self.settings).change_label.replace("Change", "Difference")
         return self._small(name, LAG, label, marks, self.verdicts.of_contrast(name))
 

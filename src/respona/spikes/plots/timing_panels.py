@@ -34,12 +34,12 @@ def timing(overview: Overview, averages_of: Callable[[Part], EventAverages]) -> 
     names = sorted(names, key=lambda name: -overview.counts[name])[:IN_A_ROW]
     halves: dict[str, dict[int, np.ndarray]] = {name: {} for name in kernels if name in names}
     for index in evenly(len(overview.verdicts), MOST_ROWS):
-        own = overview.verdicts[index]
-        if encoded := [name for name in own.encoded if name in halves]:
-            activity = UnitActivity.of(own.part, own.unit)
-            around = averages_of(own.part).around(activity, encoded)
+        verdict = overview.verdicts[index]
+        if encoded := [name for name in verdict.encoded if name in halves]:
+            activity = UnitActivity.of(verdict.part, verdict.unit)
+            around = averages_of(verdict.part).around(activity, encoded)
             for name in encoded:
-                halves[name][index] = _halves(activity, own.part.kernels[name], around[name])
+                halves[name][index] = _halves(activity, verdict.part.kernels[name], around[name])
     panels = [_panel(overview, kernels[name], found) for name, found in halves.items() if found]
     return Section("When they respond", CAPTION, panels, rows=[len(panels)]) if panels else None
 
@@ -50,7 +50,9 @@ def _halves(activity: UnitActivity, kernel: Kernel, events: AroundEvents) -> np.
     change = np.interp(events.lags[within], kernel.lags, activity.unit.coefficients[kernel.key])
     is_odd, halves = np.searchsorted(activity.part.recorded.blocks[:, 0], events.times, side="right") % 2 == 0, []
     for chosen in (~is_odd, is_odd):
-        observed, predicted = (np.nansum(own[chosen][:, within], axis=0) for own in (events.observed, events.predicted))
+        observed, predicted = (
+            np.nansum(counts[chosen][:, within], axis=0) for counts in (events.observed, events.predicted)
+        )
         if activity.is_trace:
             weights = np.isfinite(events.observed[chosen][:, within]).sum(axis=0).astype(float)
             excess = observed - predicted + change * weights

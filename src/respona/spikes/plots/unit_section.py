@@ -66,7 +66,7 @@ class UnitFigures:
     def kernels_of(self, event_type: str) -> list[str]:
         """Its mean response, or its components, and its signed ways."""
         key = self.averages.part.kernels[event_type].key
-        return [name for name, own in self.unit.responses.items() if own.term == key]
+        return [name for name, response in self.unit.responses.items() if response.term == key]
 
     def section(self) -> Section:
         shown = self.event_types[: int(np.clip(self.points // (2 * FEWEST_POINTS), 2, MOST_KERNELS))]
@@ -118,11 +118,11 @@ class UnitFigures:
         whole, kernels = self.of_type(event_type), self.kernels_of(event_type)
         if self.is_pulse_train(event_type):
             poster, name = self._poster(event_type), kernel if kernel in self.unit.singles else None
-            single = poster.single_events(name or next(own for own in kernels if own in self.unit.singles))
+            single = poster.single_events(name or next(name for name in kernels if name in self.unit.singles))
             panels = [poster.overview(), poster.fitted(), *whole.panels[:2], single, goodness(self.activity)]
         else:
             kernels += [term.name for term in self._modulators(event_type)]
-            panels = [*whole.panels, *(replace(own, height=1) for own in self.terms.kernels(kernels))]
+            panels = [*whole.panels, *(replace(panel, height=1) for panel in self.terms.kernels(kernels))]
         return Section(f"Unit {self.unit.name}, {whole.title}", f"{self.verdicts.of_unit} {whole.caption}", panels)
 
     def is_pulse_train(self, event_type: str) -> bool:
@@ -167,7 +167,7 @@ class UnitFigures:
     def _columns_of(self, event_type: str) -> dict[str, dict[str, np.ndarray]]:
         """The conditions of its covariates; for signed amplitudes, of any columns that vary among its events."""
         part, settings = self.averages.part, self.averages.settings
-        names = [own.column for own in part.covariates if own.event_type == event_type]
+        names = [covariate.column for covariate in part.covariates if covariate.event_type == event_type]
         names += list(part.recorded.inputs.events.columns) * (settings.amplitudes == "signed")
         found: dict[str, dict[str, np.ndarray]] = {}
         for name in (name for name in dict.fromkeys(names) if name in part.recorded.inputs.events.columns):

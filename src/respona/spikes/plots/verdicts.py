@@ -30,8 +30,10 @@ class Verdicts:
     @property
     def encoded(self) -> list[str]:
         """The terms that pass their test, the one that matters most on held-out time first."""
-        gains = {name: np.nan_to_num(own.gain) for name, own in self.unit.contributions.items()}
-        return sorted((name for name, own in verdicts_of(self.unit).items() if own), key=lambda own: -gains.get(own, 0))
+        gains = {name: np.nan_to_num(contribution.gain) for name, contribution in self.unit.contributions.items()}
+        return sorted(
+            (name for name, passes in verdicts_of(self.unit).items() if passes), key=lambda term: -gains.get(term, 0)
+        )
 
     @property
     def in_short(self) -> str:
@@ -65,8 +67,12 @@ class Verdicts:
         if isinstance(term, Filter):
             return f"{more} with higher {term.name}, most at a lag of {features.peak_lag:.2g} s"
         if isinstance(term, Modulator):
-            own = term.covariate
-            condition = f"higher {own.column}" if own.level is None else f"{own.level} than {own.levels[0]}"
+            covariate = term.covariate
+            condition = (
+                f"higher {covariate.column}"
+                if covariate.level is None
+                else f"{covariate.level} than {covariate.levels[0]}"
+            )
             return f"{more} with {condition}, {start}"
         rise, fall = self._by(features.rise_hz), self._by(features.fall_hz)
         if not (rise and fall):
@@ -81,20 +87,24 @@ class Verdicts:
         return f" by {float(f'{abs(change):.2g}'):g}{unit}" if np.isfinite(change) else ""
 
     def of_term(self, term: str) -> str:
-        if (own := self.unit.contributions.get(term)) is None:
+        if (contribution := self.unit.contributions.get(term)) is None:
             return "Not tested."
-        worth = f" Worth {gain_text(own.gain, self.settings)}." * bool(np.isfinite(own.gain))
-        return f"Passes its test ({p_text(own.p_value)}).{worth}" if own.encodes else failed(own.p_value)
+        worth = f" Worth {gain_text(contribution.gain, self.settings)}." * bool(np.isfinite(contribution.gain))
+        return (
+            f"Passes its test ({p_text(contribution.p_value)}).{worth}"
+            if contribution.encodes
+            else failed(contribution.p_value)
+        )
 
     def of_contrast(self, name: str) -> str:
-        own = self.unit.contrasts[name]
-        return f"They differ ({p_text(own.p_value)})." if own.differs else failed(own.p_value)
+        contrast = self.unit.contrasts[name]
+        return f"They differ ({p_text(contrast.p_value)})." if contrast.differs else failed(contrast.p_value)
 
     @property
     def of_unit(self) -> str:
         unit, of_spikes = self.unit, self.settings.noise != "gaussian"
         if self.part.events_were_found:
-            count = sum((~(own.p_response < 0.5)).sum() for own in unit.singles.values())
+            count = sum((~(single.p_response < 0.5)).sum() for single in unit.singles.values())
             test = f" Against plain noise, {p_text(unit.p_value)}." * bool(np.isfinite(unit.p_value))
             return f"{counted(count, 'event')} found, from the unit's activity alone.{test}"
         said = [self._tests()]

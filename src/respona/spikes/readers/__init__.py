@@ -105,7 +105,7 @@ def _joined(found: list[dict[str, Signal]], request: Request, wanted: Sequence[s
     names = pd.Index([name for signals in found for name in signals])
     if names.has_duplicates:
         raise UserError(f"Two files have the signal {listed(names[names.duplicated()])}. Leave one out, or rename it.")
-    signals = {name: signal for own in found for name, signal in own.items()}
+    signals = {name: signal for signals in found for name, signal in signals.items()}
     return {
         name: signals[name]
         for name in choose_signals(

@@ -124,7 +124,7 @@ def _read_signals(
     for name, files in _objects(path if path.is_dir() else path.parent).items():
         clock = next((key for key in ("timestamps", "times") if key in files and name != "spikes"), None)
         request.signal_names += [column_key(f"{name}_{key}") for key in files if clock and key != clock]
-        if clock and (wanted is None or any(own.startswith(name.lower()) for own in wanted)):
+        if clock and (wanted is None or any(signal.startswith(name.lower()) for signal in wanted)):
             table = _table({clock: files[clock]} | files, request)
             numbers = table.drop(columns=clock, errors="ignore").select_dtypes("number") if clock in table else {}
             pairs |= {column_key(f"{name}_{key}"): (table[clock], column) for key, column in numbers.items()}

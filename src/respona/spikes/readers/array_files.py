@@ -58,7 +58,7 @@ def is_cells(value: np.ndarray) -> bool:
 
 
 def is_numeric(value: np.ndarray) -> bool:
-    return all(own.dtype.kind in "iufb" for own in (value.flat if is_cells(value) else [value]))
+    return all(array.dtype.kind in "iufb" for array in (value.flat if is_cells(value) else [value]))
 
 
 def vector(value: np.ndarray) -> np.ndarray | None:
@@ -66,7 +66,7 @@ def vector(value: np.ndarray) -> np.ndarray | None:
 
 
 def flattened(value: np.ndarray) -> np.ndarray:
-    return np.concatenate([np.empty(0), *(own.ravel() for own in value.flat)]) if is_cells(value) else value.ravel()
+    return np.concatenate([np.empty(0), *(cell.ravel() for cell in value.flat)]) if is_cells(value) else value.ravel()
 
 
 def last_name(name: str) -> str:
@@ -77,7 +77,7 @@ def last_name(name: str) -> str:
 def describe(value: np.ndarray) -> str:
     shape = " x ".join(f"{side:,}" for side in value.shape)
     if is_cells(value):
-        shape += f" arrays of {', '.join(f'{own.size:,}' for own in value.flat[:4])}{', ...' * (value.size > 4)}"
+        shape += f" arrays of {', '.join(f'{cell.size:,}' for cell in value.flat[:4])}{', ...' * (value.size > 4)}"
     return f"{shape}, from {span(flattened(value))}" if is_numeric(value) else f"{shape}, not numbers"
 
 
@@ -113,26 +113,26 @@ def unit_labels(contents: Variables, names: str) -> np.ndarray:
 def labels_table(contents: Variables, names: str) -> pd.DataFrame:
     found = dict(pick(contents, name.strip(), "--unit-column") for name in names.split(","))
     if (
-        any(is_cells(own) or vector(own) is None for own in found.values())
-        or len({own.size for own in found.values()}) > 1
+        any(is_cells(array) or vector(array) is None for array in found.values())
+        or len({array.size for array in found.values()}) > 1
     ):
         raise UserError("--unit-column must hold one name or number for each unit, or for each spike.")
-    return pd.DataFrame({column_key(name): own.ravel() for name, own in found.items()}, copy=False)
+    return pd.DataFrame({column_key(name): array.ravel() for name, array in found.items()}, copy=False)
 
 
 def as_cells(arrays: list[np.ndarray]) -> np.ndarray:
     cells = np.empty(len(arrays), object)
-    for place, own in enumerate(arrays):
-        cells[place] = own
+    for place, array in enumerate(arrays):
+        cells[place] = array
     return cells
 
 
 def stacked_cells(cells: np.ndarray) -> np.ndarray:
     """The cells' axes, and then those of what they hold, padded with NaN."""
-    filled = [own for own in cells.flat if own.size]
-    if len({own.ndim for own in filled}) != 1:
+    filled = [cell for cell in cells.flat if cell.size]
+    if len({cell.ndim for cell in filled}) != 1:
         raise UserError("The cells hold arrays with different numbers of axes. Give them all the same.")
-    stacked = np.full((*cells.shape, *np.max([own.shape for own in filled], axis=0)), np.nan, np.float32)
+    stacked = np.full((*cells.shape, *np.max([cell.shape for cell in filled], axis=0)), np.nan, np.float32)
     for place in np.ndindex(cells.shape):
         if cells[place].size:
             stacked[place][tuple(map(slice, cells[place].shape))] = cells[place]

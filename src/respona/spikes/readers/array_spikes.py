@@ -41,7 +41,9 @@ def read_spikes(path: Path, request: Request) -> Sorting:
     units = request.take("unit_column") or ("unit" if "unit" in contents else None)
     contents, names = with_gathered_cells(contents)
     offered = {
-        key: own for key, own in contents.items() if "{" not in key or "{" in (request.reading.spike_times or "")
+        key: variable
+        for key, variable in contents.items()
+        if "{" not in key or "{" in (request.reading.spike_times or "")
     }
     if names and (name := pick(offered, request.take("spike_times"), "--spike-times")[0]) in names:
         return _from_cells(name, contents[name], {"unit": names[name]}, "unit", request, matrices.stated_axes(request))
@@ -77,13 +79,15 @@ def spikes_in(
 ) -> Sorting:
     """Units without names count from 1 in a cell array, and from 0 elsewhere."""
     if name is not None and "," in name and name not in contents:  # a variable for each unit
-        found = dict(pick(contents, own.strip(), "--spike-times") for own in name.split(","))
+        found = dict(pick(contents, part.strip(), "--spike-times") for part in name.split(","))
         return matrices.from_cells(as_cells(list(found.values())), [], request, list(found))
-    name, value = pick({key: own for key, own in contents.items() if key not in ("unit", units)}, name, "--spike-times")
+    name, value = pick(
+        {key: variable for key, variable in contents.items() if key not in ("unit", units)}, name, "--spike-times"
+    )
     if not is_numeric(value):
         raise UserError(f"{name} does not hold numbers. Choose other --spike-times.")
-    others = {key: own for key, own in contents.items() if key != name}
-    beside = {last_name(key): own for key, own in others.items()}
+    others = {key: variable for key, variable in contents.items() if key != name}
+    beside = {last_name(key): variable for key, variable in others.items()}
     if is_cells(value) and not ("time" in axes and len(axes) > value.ndim and _hold_bins(value)):
         return _from_cells(name, value, others, units, request, axes)
     if axes and "time" not in axes and value.ndim == 2:
@@ -99,7 +103,7 @@ def spikes_in(
 
 
 def _hold_bins(cells: np.ndarray) -> bool:
-    return any(vector(own) is None for own in cells.flat) or matrices.are_counts(flattened(cells))
+    return any(vector(cell) is None for cell in cells.flat) or matrices.are_counts(flattened(cells))
 
 
 def _from_cells(
@@ -113,14 +117,14 @@ def _from_cells(
     names = None if units is None else unit_labels(others, units).tolist()
     struct = name.rpartition(".")[0]
     for key, trials in others.items():  # as FieldTrip keeps each spike's trial
-        alike = is_cells(trials) and [own.size for own in trials.flat] == [own.size for own in cells.flat]
+        alike = is_cells(trials) and [cell.size for cell in trials.flat] == [cell.size for cell in cells.flat]
         if alike and cells.ndim == 1 and key.rpartition(".")[0] == struct and columns.TRIAL.fullmatch(last_name(key)):
-            unit = np.repeat(names or np.arange(1, len(cells) + 1), [own.size for own in cells])
+            unit = np.repeat(names or np.arange(1, len(cells) + 1), [cell.size for cell in cells])
             table = pd.DataFrame({"unit": unit, "trial": flattened(trials), "time": flattened(cells)})
             return sorting_from_table(table, "time", ["unit"], request)
     if not axes:
         axes = _cell_axes(name, cells, names, request)
-    beside = {last_name(key): own for key, own in others.items()}
+    beside = {last_name(key): variable for key, variable in others.items()}
     sorting = matrices.from_cells(cells, axes, request, names, beside, name, first_unit=1)
     if sorting.clock is None and request.take("trial_column") is None:
         check_one_clock(sorting.spikes)
@@ -151,12 +155,12 @@ def _from_columns(name: str, times: np.ndarray, others: Variables, units: str | 
     if units is not None and len(labels) not in (1, len(times)):
         raise UserError(f"There are {len(times):,} times and {len(labels):,} units. Give a unit for each spike.")
     table = {
-        last_name(key): own.ravel()
-        for key, own in others.items()
-        if not is_cells(own)
-        and own.size == len(times) > 1
+        last_name(key): variable.ravel()
+        for key, variable in others.items()
+        if not is_cells(variable)
+        and variable.size == len(times) > 1
         and column_key(key) not in labels
-        and companions.could_be_units(own.ravel())
+        and companions.could_be_units(variable.ravel())
     }
     table |= {key: np.broadcast_to(column.to_numpy(), len(times)) for key, column in labels.items()}
     keys = list(labels) or columns.matching(columns.UNIT, table)[:1]

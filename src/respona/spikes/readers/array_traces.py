@@ -31,17 +31,17 @@ _CLOCK = re.compile(r"t|tt|ts|tvec|sec|seconds|.*time.*")
 def clocks_in(contents: Variables, lengths: Sequence[int]) -> list[str]:
     """The variables that are named as times, rise, and have one of these lengths."""
     vectors = {
-        key: own.ravel()
-        for key, own in contents.items()
-        if not is_cells(own) and own.dtype.kind in "iuf" and vector(own) is not None
+        key: variable.ravel()
+        for key, variable in contents.items()
+        if not is_cells(variable) and variable.dtype.kind in "iuf" and vector(variable) is not None
     }
     return [
         key
-        for key, own in vectors.items()
-        if len(own) in lengths
-        and len(own) > 2
+        for key, values in vectors.items()
+        if len(values) in lengths
+        and len(values) > 2
         and _CLOCK.fullmatch(last_name(key))
-        and (np.diff(own.astype(float)) > 0).all()
+        and (np.diff(values.astype(float)) > 0).all()
     ]
 
 
@@ -68,20 +68,20 @@ def read_traces(path: Path, request: Request) -> Sorting:
     name, units = request.take("traces") or request.take("spike_times"), request.take("unit_column")
     clocks = clocks_in(
         contents,
-        [side for own in contents.values() if own.ndim > 1 for side in own.shape]
-        or [own.size for own in contents.values()],
+        [side for variable in contents.values() if variable.ndim > 1 for side in variable.shape]
+        or [variable.size for variable in contents.values()],
     )
-    offered = {key: own for key, own in contents.items() if name or len(contents) == 1 or key not in clocks}
+    offered = {key: variable for key, variable in contents.items() if name or len(contents) == 1 or key not in clocks}
     name, value = pick(offered, name, "--traces")
     if not is_numeric(value):
         raise UserError(f"{name} does not hold numbers. Choose other --traces.")
-    others = {key: own for key, own in contents.items() if key != name}
+    others = {key: variable for key, variable in contents.items() if key != name}
     names = None if units is None else unit_labels(others, units).tolist()
     array = stacked_cells(value) if is_cells(value) else value
     axes = matrices.stated_axes(request) or _trace_axes(name, array, others, names)
     times, beside = (
         times_of_axis(path, others, array, axes, request),
-        {last_name(key): own for key, own in others.items()},
+        {last_name(key): variable for key, variable in others.items()},
     )
     return matrices.from_matrix(array, axes, request, times=times, units=names, beside=beside)
 
@@ -108,7 +108,7 @@ def _is_long_and_smooth(array: np.ndarray) -> list[bool]:
     corner = np.nan_to_num(array[:500, :500].astype(float))
     corner -= corner.mean(axis=0)
     corner -= corner.mean(axis=1, keepdims=True)
-    alike = [(own[1:] * own[:-1]).sum() / max((own**2).sum(), 1e-30) for own in (corner, corner.T)]
+    alike = [(samples[1:] * samples[:-1]).sum() / max((samples**2).sum(), 1e-30) for samples in (corner, corner.T)]
     return [
         array.shape[axis] > array.shape[1 - axis] and alike[axis] > max(0.2, 3 * alike[1 - axis]) for axis in (0, 1)
     ]

@@ -48,7 +48,7 @@ def sorting_facts(sorting: Sorting, request: Request) -> tuple[Facts, list[str]]
         kept = sorting.kept(request)
     except UserError as problem:
         return facts, [str(problem)]
-    left_out = "".join(f"; left out {own}" for own in describe_dropped(request.dropped))
+    left_out = "".join(f"; left out {phrase}" for phrase in describe_dropped(request.dropped))
     facts |= {"fitted by default": f"{len(kept.spikes):,} units{left_out}"} | _notes(request)
     doubts = {
         f"have under {FEWEST} spikes, and get no kernel": lambda times: len(times) < FEWEST,
@@ -85,6 +85,6 @@ def trace_facts(sorting: Sorting, request: Request) -> Facts:
 
 def of_events(kind: str, path: Path, events: pd.DataFrame, request: Request, *options: str) -> Inspection:
     facts = {"events": len(events), "time": f"{span(events['time'])} s"}
-    facts |= {f"column {name}": f"{own.nunique():,} values" for name, own in events.drop(columns="time").items()}
+    facts |= {f"column {name}": f"{column.nunique():,} values" for name, column in events.drop(columns="time").items()}
     repeats = [f"{count:,} rows repeat an earlier one."] if (count := events.duplicated().sum()) else []
     return Inspection(kind, facts | _notes(request), repeats, fit_command("SPIKES", "--events", str(path), *options))

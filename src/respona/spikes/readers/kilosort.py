@@ -33,8 +33,8 @@ def _matches(path: Path) -> bool:
     """A sorting's own file stands for its folder, since alone it would be one unit, or no times at all."""
     if path.is_dir():
         return found_in(path, TIMES)
-    own = path.name == "params.py" or (path.suffix == ".npy" and path.name.startswith(("spike_", "st_")))
-    return own and path.with_name(TIMES).is_file() and bool(_unit_files(path.parent))
+    is_kilosorts = path.name == "params.py" or (path.suffix == ".npy" and path.name.startswith(("spike_", "st_")))
+    return is_kilosorts and path.with_name(TIMES).is_file() and bool(_unit_files(path.parent))
 
 
 def _folder(path: Path) -> Path:

@@ -38,7 +38,11 @@ def _cell_explorer_units(path: Path, request: Request) -> pd.DataFrame:
     contents = read_variables(path)
     count, units = np.size(contents.get("spikes.UID", [])), _unit_variable(contents, request)
     table = pd.DataFrame(
-        {last_name(name): own for name, own in contents.items() if own.shape == (count,) and not is_cells(own)}
+        {
+            last_name(name): variable
+            for name, variable in contents.items()
+            if variable.shape == (count,) and not is_cells(variable)
+        }
     )
     return table.assign(unit=unit_labels(contents, units) if units else np.arange(1, count + 1))
 

@@ -57,19 +57,26 @@ def _opened(path: Path, request: Request) -> Iterator[tuple[str, Any]]:
     rig, rawio = _rig_of(file), need("neo.rawio", "neo")
     if rig == "Neuralynx":
         # Its tetrodes and events are files of one folder. Continuous channels would only cut the time into segments.
-        files = [own for own in _files(file.parent) if _rig_of(own) == rig and own.stat().st_size > 2**14]
         files = [
-            own for own in files if path.is_dir() or own == file or ".nev" in (own.suffix.lower(), file.suffix.lower())
+            sibling for sibling in _files(file.parent) if _rig_of(sibling) == rig and sibling.stat().st_size > 2**14
+        ]
+        files = [
+            sibling
+            for sibling in files
+            if path.is_dir() or sibling == file or ".nev" in (sibling.suffix.lower(), file.suffix.lower())
         ]
         options = {
             "dirname": str(file.parent),
-            "include_filenames": [own.name for own in files],
+            "include_filenames": [sibling.name for sibling in files],
             "keep_original_times": True,
         }
     elif rig in ("AlphaOmega", "OpenEphys"):
         files, options = _files(file.parent), {"dirname": str(file.parent)}
     elif rig == "Tdt":
-        files, options = [own for own in _files(file.parent) if own.suffix == ".tsq"], {"dirname": str(file)}
+        files, options = (
+            [sibling for sibling in _files(file.parent) if sibling.suffix == ".tsq"],
+            {"dirname": str(file)},
+        )
     elif len(files := _files(path)) > 1:
         raise UserError(f"There are several recordings. Give one, or each in turn: {listed(files)}.")
     else:
@@ -86,7 +93,10 @@ def _opened(path: Path, request: Request) -> Iterator[tuple[str, Any]]:
 def _segments(reader: Any) -> tuple[np.ndarray, bool]:
     """(segments, 2) starts and stops, and whether they are on one clock, as when a recording was paused."""
     spans = np.array(
-        [[reader.segment_t_start(0, own), reader.segment_t_stop(0, own)] for own in range(reader.segment_count(0))],
+        [
+            [reader.segment_t_start(0, segment), reader.segment_t_stop(0, segment)]
+            for segment in range(reader.segment_count(0))
+        ],
         float,
     )
     return spans, bool((spans[1:, 0] >= spans[:-1, 1] - 1e-3).all())
@@ -105,14 +115,14 @@ def _read_spikes(path: Path, request: Request) -> Sorting:
         raise UserError("It holds no spikes. Give the sorted file, and this one as --events.")
     ids = [str(channels["id"][row]) for row in active]
     names = next(
-        (own for own in ([str(channels["name"][row]) for row in active], ids) if len(set(own)) == len(own)),
+        (labels for labels in ([str(channels["name"][row]) for row in active], ids) if len(set(labels)) == len(labels)),
         list(map(str, active)),
     )
     if not one_clock:
         return matrices.from_cells(cells[active], ["unit", "trial"], request, names)
     spikes = {name: np.concatenate(list(cells[row])) for name, row in zip(names, active, strict=True)}
     codes = {
-        name: next((own.rpartition("#")[2] for own in (name, own_id) if "#" in own), "")
+        name: next((label.rpartition("#")[2] for label in (name, own_id) if "#" in label), "")
         for name, own_id in zip(names, ids, strict=True)
     }
     labels = {
@@ -152,10 +162,11 @@ def _read_events(path: Path, request: Request, sorting: Sorting | None) -> pd.Da
     channels = _event_channels(path, request)
     wanted = request.take_keys("event_times", channels) or list(channels) * (len(channels) == 1)
     parts = {
-        key: [own for own in channels if own == key] or [own for own in channels if own.endswith(f" {key}")]
+        key: [channel for channel in channels if channel == key]
+        or [channel for channel in channels if channel.endswith(f" {key}")]
         for key in wanted
     }
-    if not wanted or any(len(own) != 1 for own in parts.values()):
+    if not wanted or any(len(matches) != 1 for matches in parts.values()):
         raise UserError(
             f"Say which channel holds the events, with --event-times: {listed(channels, 40)}."
             if channels
@@ -177,7 +188,8 @@ def _with_codes(table: pd.DataFrame) -> pd.DataFrame:
 def _describe(path: Path, request: Request) -> Inspection:
     channels, kind = _event_channels(path, request), f"A recording of {_rig_of(_files(path)[0])}"
     facts = {
-        f"events {name}": f"{len(own):,}, from {description.span(own['time'])} s" for name, own in channels.items()
+        f"events {name}": f"{len(events):,}, from {description.span(events['time'])} s"
+        for name, events in channels.items()
     }
     events = ["--event-times", next(iter(channels)) if len(channels) == 1 else "NAME"] * bool(channels)
     try:

@@ -45,7 +45,9 @@ def _unit_table(file: Any) -> pd.DataFrame:
     if "peak_channel_id" in table:  # the Allen Institute's link
         rows = pd.Index(file.electrodes.id[:]).get_indexer(table["peak_channel_id"])
     elif "electrodes" in units.colnames and hasattr(units["electrodes"], "target"):
-        rows = np.array([own[0] if len(own) else -1 for own in ragged_column(units["electrodes"])], int)
+        rows = np.array(
+            [electrodes[0] if len(electrodes) else -1 for electrodes in ragged_column(units["electrodes"])], int
+        )
     else:
         return table
     electrodes = plain_columns(file.electrodes).reindex(rows).set_axis(table.index)
@@ -149,7 +151,7 @@ def _read_signals(
                 values = values_of(series).reshape(len(series.data), -1)
                 times = times_of(series, len(values))
                 if wanted is not None or (len(times) == len(values) and np.isfinite(times).all()):
-                    pairs |= {own: (times, column) for own, column in zip(names, values.T, strict=True)}
+                    pairs |= {column_name: (times, column) for column_name, column in zip(names, values.T, strict=True)}
             request.signal_names += names
     return parse_signals(pairs, wanted and [name for name in wanted if name in pairs])
 
@@ -201,7 +203,7 @@ def _read_events(path: Path, request: Request, sorting: Sorting | None) -> pd.Da
         parts = {name.strip(): _events_named(file, name.strip() or None, request, sorting) for name in names}
     return joined_events(
         {
-            name.rpartition("/")[2] if len({own.rpartition("/")[2] for own in parts}) == len(parts) else name: part
+            name.rpartition("/")[2] if len({part.rpartition("/")[2] for part in parts}) == len(parts) else name: part
             for name, part in parts.items()
         }
     )
@@ -223,7 +225,9 @@ def _describe(path: Path, request: Request) -> Inspection:
         facts |= {f"table {name}": f"{len(table):,} rows of {', '.join(table)}" for name, table in tables.items()}
         facts.setdefault("table trials", "none")
         if signals := [
-            own for name, series in _series_in(file).items() for own in _column_names(column_key(name), series)
+            column_name
+            for name, series in _series_in(file).items()
+            for column_name in _column_names(column_key(name), series)
         ]:
             facts["signals"] = listed(signals, 30)
     offered = [name for name in tables if name != "epochs"]

@@ -117,7 +117,9 @@ def _shared_lines(session: Session, source: Stream, target: Stream) -> list[tupl
 
 def _matching(name: str, names: list[str], option: str) -> str:
     """In full, or a part that only one has."""
-    found = [own for own in names if own == name] or [own for own in names if name.lower() in own.lower()]
+    found = [candidate for candidate in names if candidate == name] or [
+        candidate for candidate in names if name.lower() in candidate.lower()
+    ]
     if len(set(found)) != 1:
         raise UserError(f"{option} {name!r} does not name one stream. Choose from {listed(dict.fromkeys(names))}.")
     return found[0]
@@ -193,7 +195,9 @@ def _samples_before(stream: Stream, sorting: Sorting, last_edge: float, rate: fl
             )
         return sum(len(sample_numbers(folder)) for folder in earlier)
     seconds = len(stream.samples) / rate
-    beyond, count = (sum(int((own > after).sum()) for own in sorting.spikes.values()) for after in (seconds + 1, -1))
+    beyond, count = (
+        sum(int((times > after).sum()) for times in sorting.spikes.values()) for after in (seconds + 1, -1)
+    )
     # Edges beyond the samples show that those were cut.
     if beyond > 0.01 * count and last_edge <= len(stream.samples) and sorting.traces is None and not sorting.adjust:
         raise UserError(
@@ -206,14 +210,16 @@ def _samples_before(stream: Stream, sorting: Sorting, last_edge: float, rate: fl
 def _earlier_streams(stream: Stream, listed_folders: list[Path]) -> list[Path] | None:
     """The folders, as they lie here, of the files that were sorted before this stream's. None if that is unclear."""
     here = stream.folder.resolve()
-    shared = [_common_parts(own.parts[::-1], here.parts[::-1]) for own in listed_folders]
+    shared = [_common_parts(listed_folder.parts[::-1], here.parts[::-1]) for listed_folder in listed_folders]
     if max(shared) < 4 or shared.count(max(shared)) > 1:  # experiment/recording/continuous/stream
         return None
     place = shared.index(max(shared))
-    root = _common_parts(*(own.parts for own in listed_folders))
+    root = _common_parts(*(listed_folder.parts for listed_folder in listed_folders))
     if (depth := len(listed_folders[place].parts) - root) > len(here.parents):
         return None
-    folders = [here.parents[depth - 1].joinpath(*own.parts[root:]) for own in listed_folders[:place]]
+    folders = [
+        here.parents[depth - 1].joinpath(*listed_folder.parts[root:]) for listed_folder in listed_folders[:place]
+    ]
     return folders if all(map(Path.is_dir, folders)) else None
 
 
@@ -224,7 +230,7 @@ def _common_parts(*paths: tuple[str, ...]) -> int:
 
 def _describe(path: Path, request: Request) -> Inspection:
     if len(recordings := recordings_in(path)) > 1:
-        found = {f"recording {number}": str(own) for number, own in enumerate(recordings, start=1)}
+        found = {f"recording {number}": str(recording) for number, recording in enumerate(recordings, start=1)}
         return Inspection("Several Open Ephys recordings", found, [], ["inspect", str(recordings[0])])
     session, facts, problems = read_session(path), {}, []
     for stream in session.streams:
@@ -234,10 +240,11 @@ def _describe(path: Path, request: Request) -> Inspection:
     rates = {stream.name: stream.rate for stream in session.streams}
     for edges in session.edges:
         for line in edges.lines:
-            own, rate = edges.of(line), rates.get(edges.stream, request.settings.sample_rate)
-            text = f"{len(edges.rises(line)):,} rising edges, in samples {own['sample'].min()} to {own['sample'].max()}"
-            text += f", or {np.ptp(own['sample']) / rate:.4g} s" if rate else ""
-            text += "; starts with a falling edge" * bool(own["state"].iloc[0] < 0)
+            of_line, rate = edges.of(line), rates.get(edges.stream, request.settings.sample_rate)
+            samples = of_line["sample"]
+            text = f"{len(edges.rises(line)):,} rising edges, in samples {samples.min()} to {samples.max()}"
+            text += f", or {np.ptp(samples) / rate:.4g} s" if rate else ""
+            text += "; starts with a falling edge" * bool(of_line["state"].iloc[0] < 0)
             facts[f"line {line}" + f" of {edges.stream}" * bool(rates)] = text
         if len(rates) > 1 and len(edges.table) and edges.table["seconds"].isna().all():
             problems.append(

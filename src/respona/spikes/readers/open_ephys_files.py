@@ -99,11 +99,11 @@ class Stream:
         inside = samples.clip(first, last)
         return np.searchsorted(self.samples, inside.round().astype(self.samples.dtype)) + (samples - inside.round())
 
-    def anchors(self, own: list[Edges]) -> tuple[np.ndarray, np.ndarray]:
+    def anchors(self, stream_edges: list[Edges]) -> tuple[np.ndarray, np.ndarray]:
         """Sample numbers and their timestamps, from the first sync pulse until the timestamps first jump."""
         rows = np.unique(np.linspace(0, len(self.samples) - 1, ANCHORS).astype(int))
         table = pd.DataFrame({"sample": self.samples[rows], "seconds": _synchronised(self.folder, rows)})
-        table = pd.concat([table, *(edges.table[["sample", "seconds"]] for edges in own)]).dropna()
+        table = pd.concat([table, *(edges.table[["sample", "seconds"]] for edges in stream_edges)]).dropna()
         samples, seconds = table.drop_duplicates("sample").sort_values("sample").to_numpy(float).T
         elapsed = np.diff(samples) / self.rate
         jumps = np.flatnonzero(np.abs(np.diff(seconds) - elapsed) > JUMP + 5e-4 * elapsed)
@@ -140,7 +140,7 @@ def read_session(path: Path, origin: str = "") -> Session:
         if not is_ttl_folder(path):
             raise UserError(f"There is no {STRUCTURE}. Give an Open Ephys binary recording, or a file of events.")
         return Session([], [Edges(path)])
-    named = [own for own in found if "/".join(own.resolve().parts[-3:]) + "/" in origin]
+    named = [candidate for candidate in found if "/".join(candidate.resolve().parts[-3:]) + "/" in origin]
     if len(found) > 1 and len(found := named or found) > 1:
         raise UserError(
             f"There are several recordings. Give the one that was sorted: {', '.join(map(str, found[:8]))}."
@@ -150,12 +150,12 @@ def read_session(path: Path, origin: str = "") -> Session:
         recent = not str(structure.get("GUI version", "0")).startswith("0")
         streams = [
             Stream(
-                found[0] / "continuous" / Path(own["folder_name"]).name,
-                float(own["sample_rate"]),
-                own["num_channels"],
-                recent and bool(re.search(r"acquisition.?board", own["folder_name"], re.I)),
+                found[0] / "continuous" / Path(entry["folder_name"]).name,
+                float(entry["sample_rate"]),
+                entry["num_channels"],
+                recent and bool(re.search(r"acquisition.?board", entry["folder_name"], re.I)),
             )
-            for own in structure["continuous"]
+            for entry in structure["continuous"]
         ]
         if not all(1 <= stream.rate <= 1e6 for stream in streams):
             raise ValueError("a sample rate is out of range")

@@ -36,7 +36,9 @@ def _matches(path: Path) -> bool:
 
 def _choose(run: Run, option: str, offered: list[str], request: Request) -> str:
     if (name := request.take(option)) is not None:
-        offered = [own for own in run.streams if own == name] or [own for own in run.streams if name.lower() in own]
+        offered = [stream for stream in run.streams if stream == name] or [
+            stream for stream in run.streams if name.lower() in stream
+        ]
     if len(offered) != 1:
         raise UserError(f"Give --{option.replace('_', '-')}, from {listed(offered or run.streams)}.")
     return offered[0]
@@ -51,7 +53,7 @@ def _read_events(path: Path, request: Request, sorting: Sorting | None) -> pd.Da
     if extracted := EXTRACTED.fullmatch(path.name):
         events, stream = _from_edge_file(path, extracted, request), extracted["stream"]
     else:
-        others = [own for own in run.streams if not own.startswith("imec")] or run.streams
+        others = [stream for stream in run.streams if not stream.startswith("imec")] or run.streams
         stream = stream_of(path) or _choose(run, "event_stream", others, request)
         events = _from_binary(run, stream, request)
     if sorting is None:
@@ -88,7 +90,7 @@ def _from_binary(run: Run, name: str, request: Request) -> pd.DataFrame:
         if (word := stream.word(channel)) is None:
             raise UserError(
                 f"There is no channel {channel!r}. Choose --event-times from "
-                f"{listed(own for own, _ in stream.channels)}."
+                f"{listed(channel for channel, _ in stream.channels)}."
             )
         if not lines.is_line(values := in_memory(word)):
             raise UserError(f"The channel {channel!r} does not step between two levels. Choose other --event-times.")
@@ -139,7 +141,7 @@ def _probe(run: Run, sorting: Sorting, request: Request) -> str | None:
 
 def _stretch(run: Run, probe: str | None, sorting: Sorting) -> float:
     """A sorter is often told the nominal rate, and not the calibrated one by which CatGT counts."""
-    rates = [own.rate for own in run.recorded(probe or "") if ".lf." not in own.path.name]
+    rates = [file.rate for file in run.recorded(probe or "") if ".lf." not in file.path.name]
     if not rates or sorting.sample_rate is None:
         return 1.0
     if abs(rates[0] / sorting.sample_rate - 1) > 0.01:
@@ -153,10 +155,10 @@ def _on_the_spikes_clock(
     times: np.ndarray, path: Path, run: Run, stream: str, sorting: Sorting, request: Request
 ) -> np.ndarray:
     probe = _probe(run, sorting, request)
-    starts = [own[0].start for name in (stream, probe or "") if (own := run.recorded(name))]
+    starts = [files[0].start for name in (stream, probe or "") if (files := run.recorded(name))]
     shift = starts[0] - starts[1] if len(starts) == 2 else 0.0
     ours, theirs = (
-        (None, None) if probe in (None, stream) else (run.sync_edges(own, request) for own in (stream, probe or ""))
+        (None, None) if probe in (None, stream) else (run.sync_edges(name, request) for name in (stream, probe or ""))
     )
     if ours is not None and theirs is not None and min(len(ours), len(theirs)) >= 3:
         if (pairs := sync.paired_edges(ours + shift, theirs, reach=0.4)) is None:
@@ -202,7 +204,7 @@ def _describe(path: Path, request: Request) -> Inspection:
     for file in run.edge_files:
         facts[file.name] = f"{len(edges := read_edges(file)):,} edges, from {description.span(edges)} s"
     options = [[str(path)]] if EXTRACTED.fullmatch(path.name) else [[str(file)] for file in run.edge_files] or options
-    commands = [description.fit_command("SORTING", "--events", *own) for own in options]
+    commands = [description.fit_command("SORTING", "--events", *words) for words in options]
     return Inspection(
         "A SpikeGLX run",
         facts,

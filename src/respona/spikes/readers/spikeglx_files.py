@@ -73,7 +73,7 @@ class Stream:
 
     def word(self, name: str) -> np.ndarray | None:
         """None if it was not saved, or the binary is absent."""
-        names = [own.lower() for own, _ in self.channels]
+        names = [channel.lower() for channel, _ in self.channels]
         if name.lower() not in names or not self.binary.is_file():
             return None
         if not (samples := self.binary.stat().st_size // (2 * len(names))):
@@ -146,18 +146,18 @@ class Run:
         names = (
             [name["run"]]
             if (name := name_parts(path))
-            else [own for own in by_run if own in sorted_runs] or list(by_run)
+            else [run_name for run_name in by_run if run_name in sorted_runs] or list(by_run)
         )
         if len(names) != 1:
             raise UserError(f"There are several runs. Give the file with the events, of one of {listed(names)}.")
-        gates = [re.sub(r"_t(cat|\d+)$", "", own) for own in (names[0], *sorted_runs)]
+        gates = [re.sub(r"_t(cat|\d+)$", "", run_name) for run_name in (names[0], *sorted_runs)]
         if len(gates) > 1 and gates[0] != gates[1] and all(re.search(r"_g\d+$", gate) for gate in gates[:2]):
             raise UserError(
                 f"The spikes' clock starts with {sorted_runs[0]}, and these events are of {names[0]}. Give that run, "
                 "or join the runs with CatGT."
             )
         # Where the probe's files were joined and the events' were not, the probe's belong to the run too.
-        probes = [file for own in sorted_runs[:1] for file in by_run.get(own, []) if ".imec" in file.name]
+        probes = [file for run_name in sorted_runs[:1] for file in by_run.get(run_name, []) if ".imec" in file.name]
         if sorted_runs and sorted_runs[0] != names[0] and not probes and not re.search(r"_t(cat|0)$", names[0]):
             raise UserError(
                 f"The spikes were sorted from {sorted_runs[0]}, whose .meta is not beside {names[0]}. Copy it there."
@@ -178,7 +178,7 @@ class Run:
         for file in filter(_is_sync, self.of(stream)):
             request.files.append(file)
             return read_edges(file)
-        return next((edges for own in self.recorded(stream) if (edges := own.sync_edges()) is not None), None)
+        return next((edges for file in self.recorded(stream) if (edges := file.sync_edges()) is not None), None)
 
     @property
     def edge_files(self) -> list[Path]:

@@ -27,8 +27,13 @@ def paired_edges(ours: np.ndarray, theirs: np.ndarray, reach: float) -> tuple[np
             break
         drift, count = np.polyfit(early[found], (partners - early)[found], 1), 2 * count
     shared = partners[found]
-    due = max(((own >= near[0]) & (own <= near[-1])).sum() for own, near in ((ours, ours[found]), (theirs, shared)))
-    if len(shared) < max(3, MATCHED * due, MATCHED * min(len(ours), len(theirs))) or (np.diff(shared) <= 0).any():
+    expected_edges = max(
+        ((edges >= near[0]) & (edges <= near[-1])).sum() for edges, near in ((ours, ours[found]), (theirs, shared))
+    )
+    if (
+        len(shared) < max(3, MATCHED * expected_edges, MATCHED * min(len(ours), len(theirs)))
+        or (np.diff(shared) <= 0).any()
+    ):
         return None
     return ours[found], shared
 

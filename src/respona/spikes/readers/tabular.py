@@ -77,11 +77,11 @@ def _by_column(table: Table, request: Request) -> Sorting:
         samples = read_samples(table)
     if samples.shape[1] >= 10 and matrices.are_counts(samples.select_dtypes("number").iloc[:, 5:].to_numpy()):
         matrices.refuse_counts("The table", samples.shape)
-    held = {str(name): own.dropna().to_numpy() for name, own in samples.items()}
+    held = {str(name): column.dropna().to_numpy() for name, column in samples.items()}
     held = {
-        name: own
-        for name, own in held.items()
-        if not (name.startswith("column ") and (own.dtype == object or (np.diff(own) == 1).all()))
+        name: values
+        for name, values in held.items()
+        if not (name.startswith("column ") and (values.dtype == object or (np.diff(values) == 1).all()))
     }
     names = {column_key(name): name for name in held}
     others = [key for key, name in names.items() if not _rises(held[name])]
@@ -102,8 +102,8 @@ def _by_column(table: Table, request: Request) -> Sorting:
     stated = [name for name in spikes if request.reading.spike_times or name.endswith((")", "]"))]
     sorting = Sorting(
         {
-            name: spike_tables.spike_seconds(own, name if name in stated else "", request)
-            for name, own in spikes.items()
+            name: spike_tables.spike_seconds(times, name if name in stated else "", request)
+            for name, times in spikes.items()
         },
         sample_rate=request.settings.sample_rate,
     )
@@ -158,19 +158,21 @@ def _read_matrix(table: Table, axes: list[str], request: Request) -> Sorting:
     units = spike_tables.unit_keys(list(labels), request) or list(labels)[:1] * (axes[0] == "unit")
     if axes[0] == "trial" and units and len(unit_of := columns.joined_labels(labels, units, "unit").categories) > 1:
         rows = labels.groupby(units, observed=True, sort=False).indices
-        if len({len(own) for own in rows.values()}) > 1:
+        if len({len(indices) for indices in rows.values()}) > 1:
             raise UserError(
                 f"The {len(unit_of):,} units have different numbers of rows. Give each a row for every trial."
             )
-        names = np.asarray(columns.joined_labels(labels, units, "unit"))[[own[0] for own in rows.values()]].tolist()
+        names = np.asarray(columns.joined_labels(labels, units, "unit"))[
+            [indices[0] for indices in rows.values()]
+        ].tolist()
         values, first = (
             samples[bins].to_numpy(float)[np.array(list(rows.values()))],
             labels.iloc[next(iter(rows.values()))],
         )
-        beside = {key: own.to_numpy() for key, own in first.drop(columns=units).items()}
+        beside = {key: column.to_numpy() for key, column in first.drop(columns=units).items()}
         return matrices.from_matrix(values, ["unit", *axes], request, units=names, beside=beside)
     names = np.asarray(columns.joined_labels(labels, units, "unit")).tolist() if units and axes[0] == "unit" else None
-    beside = {key: own.to_numpy() for key, own in labels.items()}
+    beside = {key: column.to_numpy() for key, column in labels.items()}
     return matrices.from_matrix(samples[bins].to_numpy(float), axes, request, units=names, beside=beside)
 
 
@@ -204,7 +206,7 @@ def _event_rows(path: Path, request: Request) -> pd.DataFrame:
         return one_row_each(rows, keys[0])
     if not table.header.written and len(table.keys) > 1 and request.reading.event_times is None:
         kinds = [numbers_or_labels(column, key) for key, column in rows.items()]
-        rising = [own.name for own in kinds if _rises(own.to_numpy())]
+        rising = [column.name for column in kinds if _rises(column.to_numpy())]
         if (
             len(rising) == 2 == len(kinds)
             and (kinds[1] >= kinds[0]).all()
@@ -279,8 +281,8 @@ def _describe(path: Path, request: Request) -> Inspection:
     beside = {}
     if any("spike" in unit.lower() for unit in sorting.spikes):
         beside = {
-            str(name): own.dropna()
-            for name, own in read_samples(Table.open(path, "spikes"), True).items()
+            str(name): column.dropna()
+            for name, column in read_samples(Table.open(path, "spikes"), True).items()
             if name not in sorting.spikes
         }
     events = ["--event-times", next(iter(beside))] if beside else []
@@ -343,9 +345,13 @@ def _as_trials(path: Path, request: Request) -> Inspection | None:
 def _as_traces(path: Path, request: Request) -> Inspection | None:
     """Evenly spaced events have labels, or numbers that repeat."""
     samples = read_samples(Table.open(path, "traces"))
-    numbers = [own.dropna() for _, own in samples.select_dtypes("number").items()]
-    varied = [own for own in numbers if own.nunique() > 20 and (own % 1).any() and (np.diff(own) < 0).mean() > 0.1]
-    clocks = [own.drop_duplicates().sort_values() for own in numbers if is_time_name(column_key(own.name))]
+    numbers = [column.dropna() for _, column in samples.select_dtypes("number").items()]
+    varied = [
+        column
+        for column in numbers
+        if column.nunique() > 20 and (column % 1).any() and (np.diff(column) < 0).mean() > 0.1
+    ]
+    clocks = [column.drop_duplicates().sort_values() for column in numbers if is_time_name(column_key(column.name))]
     steps = np.diff(clocks[0]) if clocks else np.zeros(1)
     slowest = 1000 if clocks and re.search(STATED_UNIT, str(clocks[0].name).lower()) else 1
     uneven = (
@@ -356,10 +362,10 @@ def _as_traces(path: Path, request: Request) -> Inspection | None:
     kind, fit = "A table of numbers, such as traces", ["--noise", "gaussian"]
     try:
         timed = request.settings.sample_rate is not None or time_name(samples, request) is not None
-        own = Request.of(
+        as_traces = Request.of(
             request.settings.model_copy(update={"noise": "gaussian"} | ({} if timed else {"sample_rate": 1.0}))
         )
-        facts = description.trace_facts(_read_traces(path, own), own)
+        facts = description.trace_facts(_read_traces(path, as_traces), as_traces)
     except UserError as problem:
         return Inspection(kind, {"columns": listed(samples), "rows": len(samples)}, [str(problem)])
     if not timed:

@@ -42,13 +42,13 @@ def _events_in(
 ) -> tuple[pd.DataFrame, str]:
     """The times, beside the variables of the same struct that have a value for each. Also the times' key."""
     name, value = pick(contents, name, option)
-    if is_cells(value) and all(own.size <= 1 for own in value.flat):  # a field that some trials leave empty
-        value = np.array([own.item() if own.size else np.nan for own in value.flat])
+    if is_cells(value) and all(cell.size <= 1 for cell in value.flat):  # a field that some trials leave empty
+        value = np.array([cell.item() if cell.size else np.nan for cell in value.flat])
     if is_cells(value):  # a cell for each type, or for each trial
-        if value.ndim > 1 or any(vector(own) is None for own in value):
+        if value.ndim > 1 or any(vector(cell) is None for cell in value):
             raise UserError(f"{name} holds matrices. Give one list of times for each type of event.")
         of_trials = sorting is not None and sorting.clock is not None and len(value) == len(sorting.clock.table)
-        numbers = np.arange(1, len(value) + 1).repeat([own.size for own in value])
+        numbers = np.arange(1, len(value) + 1).repeat([cell.size for cell in value])
         return pd.DataFrame({"time": flattened(value), "trial" if of_trials else "type": numbers}), "time"
     if (times := vector(value)) is not None:
         table, key = pd.DataFrame({last_name(name): times}), last_name(name)
@@ -57,12 +57,12 @@ def _events_in(
     else:
         raise UserError(f"{name} is {describe(value)}. Give one time after another, or onsets beside offsets.")
     beside = {
-        last_name(other): own.ravel()
-        for other, own in contents.items()
+        last_name(other): variable.ravel()
+        for other, variable in contents.items()
         if other.rpartition(".")[0] == name.rpartition(".")[0]
-        and not is_cells(own)
-        and own.size == len(table)
-        and vector(own) is not None
+        and not is_cells(variable)
+        and variable.size == len(table)
+        and vector(variable) is not None
     }
     return pd.DataFrame(beside | dict(table.items())), key
 
@@ -71,29 +71,31 @@ def _read_events(path: Path, request: Request, sorting: Sorting | None) -> pd.Da
     contents, name = read_variables(path), request.take("event_times")
     if stated_time(request) is not None and sorting is not None and sorting.clock is not None:
         conditions = {
-            last_name(key): own
-            for key, own in contents.items()
-            if own.shape == (len(sorting.clock.table),) and not is_cells(own)
+            last_name(key): variable
+            for key, variable in contents.items()
+            if variable.shape == (len(sorting.clock.table),) and not is_cells(variable)
         }
         return event_table(pd.DataFrame(conditions), request, sorting)
     parts = {}
-    for own in [name] if name is None or name in contents else name.split(","):
+    for variable in [name] if name is None or name in contents else name.split(","):
         try:
-            table, key = _events_in(contents, own, sorting)
+            table, key = _events_in(contents, variable, sorting)
         except UserError as error:  # by the spikes' times, one can tell the right variable, or that there is none
             extent = "" if sorting is None else f"For spikes from {description.span(sorting.span)} s: "
             raise UserError(f"{extent}{error}") from None
-        parts[own or ""] = event_table(table, request, sorting, [key])
+        parts[variable or ""] = event_table(table, request, sorting, [key])
     return joined_events(parts)
 
 
 def _read_trials(path: Path, request: Request) -> pd.DataFrame:
     contents = read_variables(path)
     vectors = {
-        last_name(key): own.ravel() for key, own in contents.items() if not is_cells(own) and vector(own) is not None
+        last_name(key): variable.ravel()
+        for key, variable in contents.items()
+        if not is_cells(variable) and vector(variable) is not None
     }
     if starts := [key for key in columns.starts_among(vectors) if columns.stop_of(key, vectors)]:
-        table = pd.DataFrame({key: own for key, own in vectors.items() if len(own) == len(vectors[starts[0]])})
+        table = pd.DataFrame({key: values for key, values in vectors.items() if len(values) == len(vectors[starts[0]])})
     else:
         pairs = np.atleast_2d(pick(contents, None, "the names start and stop")[1])
         if pairs.ndim != 2 or 2 not in pairs.shape or is_cells(pairs):
@@ -107,15 +109,17 @@ def _read_signals(
 ) -> dict[str, Signal]:
     """Each variable with a clock of its length, by preference in its own struct. A matrix's columns count from 1."""
     contents = {
-        key: own for key, own in read_variables(path).items() if not is_cells(own) and is_numeric(own) and own.ndim <= 2
+        key: variable
+        for key, variable in read_variables(path).items()
+        if not is_cells(variable) and is_numeric(variable) and variable.ndim <= 2
     }
-    clocks = clocks_in(contents, [max(own.shape) for own in contents.values()])
+    clocks = clocks_in(contents, [max(variable.shape) for variable in contents.values()])
     fields = [last_name(key) for key in contents]
     pairs: dict[str, Any] = {}
     for key, value in contents.items():
         samples, struct = max(value.shape), key.rpartition(".")[0]
-        alike = [own for own in clocks if contents[own].size == samples]
-        alike = [own for own in alike if own.rpartition(".")[0] == struct] or alike
+        alike = [clock for clock in clocks if contents[clock].size == samples]
+        alike = [clock for clock in alike if clock.rpartition(".")[0] == struct] or alike
         if key in clocks or samples < 10 or value.size > 16 * samples or len(alike) != bool(clocks):
             continue
         name = column_key(last_name(key) if fields.count(last_name(key)) == 1 else key)
@@ -127,7 +131,7 @@ def _read_signals(
                 if alike
                 else signal_times(samples, request, sorting)
             )
-            pairs |= {own: (times, part) for own, part in zip(names, parts, strict=True)}
+            pairs |= {column_name: (times, part) for column_name, part in zip(names, parts, strict=True)}
         request.signal_names += names
     return parse_signals(pairs, wanted and [name for name in wanted if name in pairs])
 
@@ -178,7 +182,7 @@ def _describe(path: Path, request: Request) -> Inspection:
             path, "--spike-times", "NAME", *(events or ["--events", "EVENTS"]), request=request
         )
         return Inspection(kind, facts, problems[:1] * (not sound), command * (len(numeric) > 1))
-    return replace(sound[0], facts=facts | {f"as spikes, {name}": own for name, own in sound[0].facts.items()})
+    return replace(sound[0], facts=facts | {f"as spikes, {name}": fact for name, fact in sound[0].facts.items()})
 
 
 def _could_be_times(value: np.ndarray) -> bool:

@@ -24,7 +24,9 @@ class UnitActivity:
     @classmethod
     def of(cls, part: Part, unit: UnitResult) -> "UnitActivity":
         return cls(
-            part, unit, next(data for own, data in zip(part.units, part.recorded.spikes, strict=True) if own is unit)
+            part,
+            unit,
+            next(data for other, data in zip(part.units, part.recorded.spikes, strict=True) if other is unit),
         )
 
     @property
@@ -72,7 +74,9 @@ class Aligned:
         """(times, bins) from all the terms, with each block's own baseline."""
         if self.settings.covariates and not self.part.recorded.inputs.events.columns:
             # Runs of format 2 did not keep the events' columns, so there every event counts as a typical one.
-            unit = replace(unit, singles={name: replace(own, steering=None) for name, own in unit.singles.items()})
+            unit = replace(
+                unit, singles={name: replace(single, steering=None) for name, single in unit.singles.items()}
+            )
         return self._model.fitted_rates(unit, single_events).reshape(len(self.times), -1)
 
     @cached_property

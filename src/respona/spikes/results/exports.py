@@ -26,11 +26,12 @@ def to_pynapple(parts: list[Part], settings: SpikeSettings) -> dict[str, Any]:
 
     def frames(table: pd.DataFrame, time: str, value: str) -> dict[str, Any]:
         wide = {
-            name: own.pivot_table(value, time, "unit", sort=False).sort_index() for name, own in table.groupby("kernel")
+            name: rows.pivot_table(value, time, "unit", sort=False).sort_index()
+            for name, rows in table.groupby("kernel")
         }
         return {
-            str(name): nap.TsdFrame(own.index.to_numpy(), own.to_numpy(), columns=list(own))
-            for name, own in wide.items()
+            str(name): nap.TsdFrame(matrix.index.to_numpy(), matrix.to_numpy(), columns=list(matrix))
+            for name, matrix in wide.items()
         }
 
     objects = {

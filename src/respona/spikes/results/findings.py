@@ -107,15 +107,15 @@ class Findings:
     def changes(self) -> np.ndarray:
         """(units, kernels, lags, 3) `change` with its interval, as one array. It is NaN where a unit has none."""
         changes = np.full((len(self.all_units), len(names := self.kernel_names), len(self.lags), 3), np.nan)
-        for own, (_, unit) in zip(changes, self.all_units, strict=True):
+        for row, (_, unit) in zip(changes, self.all_units, strict=True):
             for name, response in unit.responses.items():
-                own[names.index(name)] = response.change
+                row[names.index(name)] = response.change
         return changes
 
     @property
     def ranked(self) -> np.ndarray:
         """Indices of all units, the best predicted first and the unfitted last."""
-        p, gains, unfitted = np.array([(own.p_value, own.gain, own.status != OK) for _, own in self.all_units]).T
+        p, gains, unfitted = np.array([(unit.p_value, unit.gain, unit.status != OK) for _, unit in self.all_units]).T
         return np.lexsort((p, -gains, unfitted))
 
     def locate(self, unit: object = None) -> tuple[Part, UnitResult]:
@@ -140,16 +140,16 @@ class Findings:
     @property
     def similarity(self) -> pd.DataFrame:
         """Cosines between the clustered units' kernels, cluster after cluster."""
-        units = sorted((own for _, own in self.all_units if own.cluster), key=lambda own: own.cluster or 0)
+        units = sorted((unit for _, unit in self.all_units if unit.cluster), key=lambda unit: unit.cluster or 0)
         return _cosines(units, kernel_profiles(units, common_kernels(self.records)) if units else np.empty((0, 1)))
 
     @property
     def phase_similarity(self) -> pd.DataFrame:
         """The same for the phase histograms, about their flat level."""
-        tuned = [(own, own.phase) for _, own in self.all_units if own.phase and own.phase.cluster]
+        tuned = [(unit, unit.phase) for _, unit in self.all_units if unit.phase and unit.phase.cluster]
         tuned.sort(key=lambda pair: pair[1].cluster or 0)
         return _cosines(
-            [own for own, _ in tuned], np.array([phase.histogram - 1 for _, phase in tuned] or np.empty((0, 1)))
+            [unit for unit, _ in tuned], np.array([phase.histogram - 1 for _, phase in tuned] or np.empty((0, 1)))
         )
 
     def predict(

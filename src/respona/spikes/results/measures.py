@@ -25,15 +25,15 @@ class Curves:
 
     def averaged(self) -> "Curves":
         """Over the lags that were observed. The errors are those of a smooth curve, and so on the safe side."""
-        means = (np.ma.masked_invalid(own).mean(axis=1, keepdims=True) for own in (self.values, self.errors))
-        return Curves(np.array([np.nan]), *(own.filled(np.nan) for own in means))
+        means = (np.ma.masked_invalid(array).mean(axis=1, keepdims=True) for array in (self.values, self.errors))
+        return Curves(np.array([np.nan]), *(mean.filled(np.nan) for mean in means))
 
 
 def verdicts_of(unit: UnitResult) -> dict[str, bool]:
     """Whether it encodes each term that was tested. Runs before format 4 tested only kernels."""
     if unit.contributions:
-        return {name: own.encodes for name, own in unit.contributions.items()}
-    return {name: own.responsive for name, own in unit.responses.items() if np.isfinite(own.p_value)}
+        return {name: contribution.encodes for name, contribution in unit.contributions.items()}
+    return {name: response.responsive for name, response in unit.responses.items() if np.isfinite(response.p_value)}
 
 
 def flags_of(parts: Sequence[Part]) -> dict[str, np.ndarray]:
@@ -41,7 +41,7 @@ def flags_of(parts: Sequence[Part]) -> dict[str, np.ndarray]:
     units, flags = [unit for part in parts for unit in part.fitted], dict[str, np.ndarray]()
     for row, unit in enumerate(units):
         verdicts = {ALL_TERMS: unit.responsive} if np.isfinite(unit.p_value) else {}
-        verdicts |= verdicts_of(unit) | {name: own.differs for name, own in unit.contrasts.items()}
+        verdicts |= verdicts_of(unit) | {name: contrast.differs for name, contrast in unit.contrasts.items()}
         for name, verdict in verdicts.items():
             flags.setdefault(name, np.full(len(units), np.nan))[row] = verdict
     # With one term, to respond is to encode it.
@@ -52,9 +52,9 @@ def kernel_curves(parts: Sequence[Part]) -> dict[str, Curves]:
     """Each kernel's change. A signed way is left out: it is how events differ, and no part of the mean response."""
     return _stacked(
         {
-            name: (part.lagged[own.term].lags, own.change)
-            for name, own in unit.responses.items()
-            if own.amplitudes != "signed"
+            name: (part.lagged[response.term].lags, response.change)
+            for name, response in unit.responses.items()
+            if response.amplitudes != "signed"
         }
         for part in parts
         for unit in part.fitted
@@ -64,7 +64,7 @@ def kernel_curves(parts: Sequence[Part]) -> dict[str, Curves]:
 def contrast_curves(parts: Sequence[Part], settings: SpikeSettings) -> dict[str, Curves]:
     firsts = {contrast_name(*pair): pair[0] for pair in settings.compared}
     return _stacked(
-        {name: (part.kernels[firsts[name]].lags, own.difference) for name, own in unit.contrasts.items()}
+        {name: (part.kernels[firsts[name]].lags, contrast.difference) for name, contrast in unit.contrasts.items()}
         for part in parts
         for unit in part.fitted
     )
@@ -73,8 +73,8 @@ def contrast_curves(parts: Sequence[Part], settings: SpikeSettings) -> dict[str,
 def _stacked(by_unit: Iterable[dict[str, tuple[np.ndarray, np.ndarray]]]) -> dict[str, Curves]:
     """From each unit's lags and (lags, 3) values, by name. A name has the same lags in every recording."""
     units, curves = list(by_unit), dict[str, Curves]()
-    for row, own in enumerate(units):
-        for name, (lags, values) in own.items():
+    for row, of_unit in enumerate(units):
+        for name, (lags, values) in of_unit.items():
             if name not in curves:
                 curves[name] = Curves(lags, *np.full((2, len(units), len(lags)), np.nan))
             curves[name].values[row], curves[name].errors[row] = values[:, 0], (values[:, 2] - values[:, 0]) / Z_95

@@ -26,8 +26,8 @@ def labels_of(parts: Sequence[Part]) -> pd.DataFrame:
     for part in parts:
         fitted = {unit.name for unit in part.fitted}
         for index, unit in enumerate(part.units):
-            own = {name: values[index] for name, values in part.unit_columns.items()}
-            given = [(SESSION, part.recording), *part.session.items(), *own.items()]
+            of_unit = {name: values[index] for name, values in part.unit_columns.items()}
+            given = [(SESSION, part.recording), *part.session.items(), *of_unit.items()]
             if unit.name in fitted:
                 rows.append({name: label_text(value) for name, value in given if not _is_blank(value)})
     return pd.DataFrame(rows, index=range(len(rows)), dtype=object).assign(

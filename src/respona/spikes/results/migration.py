@@ -87,7 +87,9 @@ class _OldPart:
         else:
             recorded.spikes, recorded.sample_times = list(given["traces"]), given["sample_times"]
         covariates = [
-            self._covariate(own) for own in given.get("covariates", []) if own["kernel"] % self.components == 0
+            self._covariate(covariate)
+            for covariate in given.get("covariates", [])
+            if covariate["kernel"] % self.components == 0
         ]
         terms: list[Term] = [*self.kernels, *[BREATH] * (self.cycles is not None)]
         notes = given["notes"] + [TOLD] * (bool(covariates) or self.cycles is not None)
@@ -115,7 +117,11 @@ class _OldPart:
         )
         old: dict[str, Any] = defaultdict(
             lambda: np.nan,
-            {name: own[index] for name, own in given.items() if isinstance(own, np.ndarray) and name not in of_all},
+            {
+                name: array[index]
+                for name, array in given.items()
+                if isinstance(array, np.ndarray) and name not in of_all
+            },
         )
         unit.baseline = float(np.average(old["block_baselines"], weights=np.diff(given["blocks"])[:, 0]))
         unit.level, unit.block_levels = (
@@ -145,14 +151,14 @@ class _OldPart:
     def _add_kernel(self, unit: UnitResult, old: dict[str, Any], kernel: int) -> None:
         term, shape = self.kernels[kernel // self.components], old["kernel_values"][kernel]
         found = not len(self.entries)
-        own = (
+        of_kernel = (
             np.isfinite(old["found_times"])
             if found
             else self.entries[self.kinds == kernel // self.components] + kernel % self.components
         )
-        amplitudes = old["amplitude_values"][own]
+        amplitudes = old["amplitude_values"][of_kernel]
         singles = SingleEvents(
-            term.name, amplitudes, np.broadcast_to(old["p_response"], len(old["amplitude_values"]))[own]
+            term.name, amplitudes, np.broadcast_to(old["p_response"], len(old["amplitude_values"]))[of_kernel]
         )
         likely = ~(singles.p_response < 0.5) if found and (~(singles.p_response < 0.5)).any() else slice(None)
         change = shape * amplitudes[likely, 0].mean(dtype=float)
@@ -163,7 +169,7 @@ class _OldPart:
         )
         unit.singles[self.names[kernel]] = singles
         if found:
-            singles.found_times, singles.tail = old["found_times"][own], old["kernel_tails"][kernel]
+            singles.found_times, singles.tail = old["found_times"][of_kernel], old["kernel_tails"][kernel]
             unit.coefficients[term.key] = change[:, 0]
             return
         changes = old["amplitude_grid"][kernel][:, None] * shape[:, 0]

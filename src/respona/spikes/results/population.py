@@ -60,7 +60,7 @@ class PopulationRecord:
             compared = not nesting.may_be_of_animals(groups, column)
             groupings.append(Grouping(column, groups, nesting.levels(column), compared))
         found = cls(settings, parts, nesting, groupings)
-        if (count := sum(len(own.pairs) for own in groupings) * len(found.kernel_curves)) > MAX_COMPARISONS:
+        if (count := sum(len(grouping.pairs) for grouping in groupings) * len(found.kernel_curves)) > MAX_COMPARISONS:
             raise UserError(f"That is {count:,} comparisons, and the limit is {MAX_COMPARISONS:,}. Join some groups.")
         return found
 
@@ -128,7 +128,7 @@ class PopulationRecord:
         return _at_each_lag(_table(rows, "by first second term lag difference low high"), "difference")
 
     def _groups(self) -> Iterator[tuple[Grouping, str, np.ndarray]]:
-        return ((own, name, members) for own in self.groupings for name, members in own.groups.items())
+        return ((grouping, name, members) for grouping in self.groupings for name, members in grouping.groups.items())
 
     def _sample(self, grouping: Grouping, members: np.ndarray) -> Row:
         counts = {f"{level}s": self.nesting.count(level, members) for level in ("unit", SESSION, "animal")}
@@ -147,10 +147,16 @@ class PopulationRecord:
     def _means(self, curves: dict[str, Curves], what: str, value: str) -> pd.DataFrame:
         rows = []
         for grouping, group, members in self._groups():
-            for name, own in curves.items():
-                if (having := members & own.known).any():
-                    estimate = self._mean(own, grouping, having)
-                    row = {"by": grouping.by, "group": group, what: name, "lag": own.lags, "p_value": estimate.p_value}
+            for name, of_term in curves.items():
+                if (having := members & of_term.known).any():
+                    estimate = self._mean(of_term, grouping, having)
+                    row = {
+                        "by": grouping.by,
+                        "group": group,
+                        what: name,
+                        "lag": of_term.lags,
+                        "p_value": estimate.p_value,
+                    }
                     row |= dict(zip((value, "low", "high"), estimate.values.T, strict=True))
                     rows.append(row | self._sample(grouping, having))
         columns = f"by group {what} lag {value} low high p_value units sessions animals resampled"
@@ -175,8 +181,8 @@ class PopulationRecord:
         sides, levels = (grouping.groups[first], grouping.groups[second]), list(grouping.levels.values())
         for term, flags in self.flags.items():
             yield term, "fraction", np.array([np.nan]), nested.fraction_difference(flags, levels, *sides)
-        for term, own in (self.kernel_curves | self.contrast_curves).items():
-            for measure, curves in (("mean over lags", own.averaged()), ("time course", own)):
+        for term, of_term in (self.kernel_curves | self.contrast_curves).items():
+            for measure, curves in (("mean over lags", of_term.averaged()), ("time course", of_term)):
                 yield term, measure, curves.lags, self._mean(curves, grouping, *sides)
 
     @property
@@ -250,7 +256,7 @@ def _column_names(by: str | Sequence[str]) -> list[str]:
 def _table(rows: list[Row], columns: str) -> pd.DataFrame:
     table = pd.DataFrame(rows, columns=columns.split())
     types = {"animals": "Int64", "p_value": "float"}  # also without rows, as in a run that has no kernel
-    return table.astype({name: own for name, own in types.items() if name in table})
+    return table.astype({name: kind for name, kind in types.items() if name in table})
 
 
 def _judged(table: pd.DataFrame) -> pd.DataFrame:

@@ -53,13 +53,13 @@ class RateModel:
         # A positive amplitude takes the place of its type's kernel, and a signed one adds to it.
         replaced = {unit.responses[name].term for name in unit.singles if unit.responses[name].amplitudes != "signed"}
         linear = linear + self._terms(unit, replaced)
-        for name, own in unit.singles.items():
+        for name, single in unit.singles.items():
             response = unit.responses[name]
-            shape = np.r_[response.shape[:, 0], [] if own.tail is None else own.tail]
-            changes = np.nan_to_num(own.amplitudes[:, :1] * shape)
+            shape = np.r_[response.shape[:, 0], [] if single.tail is None else single.tail]
+            changes = np.nan_to_num(single.amplitudes[:, :1] * shape)
             if response.amplitudes == "signed" and self.likelihood.of_spikes:
                 changes = changes - np.nan_to_num(response.change[:, 0]) ** 2 / 2
-            linear = linear + self._spread(response.term, self.part.onsets(own), changes)
+            linear = linear + self._spread(response.term, self.part.onsets(single), changes)
         return self._rates(linear)
 
     def _rates(self, linear: np.ndarray) -> np.ndarray:
@@ -74,11 +74,13 @@ class RateModel:
     def _steered(self, unit: UnitResult) -> np.ndarray | float:
         """How far each event's covariates and phase move its mean response from its type's."""
         linear: np.ndarray | float = 0.0
-        for name, own in unit.singles.items():
-            if (steering := own.steering) is None or not len(events := self.inputs.events.of_type(own.event_type)):
+        for name, single in unit.singles.items():
+            if (steering := single.steering) is None or not len(
+                events := self.inputs.events.of_type(single.event_type)
+            ):
                 continue
             values, harmonics = amplitude_design(
-                self.part.covariates, self.settings, self.inputs, own.event_type, events
+                self.part.covariates, self.settings, self.inputs, single.event_type, events
             )
             is_harmonic = np.r_[np.zeros(values.shape[1]), np.ones(harmonics.shape[1])]
             means = mean_factors(np.c_[values, harmonics], is_harmonic, steering.coefficients) / steering.mean
@@ -150,8 +152,8 @@ def times_to_predict(parts: Sequence[Part], settings: SpikeSettings, inputs: Inp
     """By default the middles of bins over the signals' time, or from a window before the events to one after."""
     if given is not None:
         return to_seconds(given, "Times to predict")
-    spans: list[Any] = [own.times[[0, -1]] for own in inputs.signals.values()]
-    for kernel in {name: own for part in parts for name, own in part.kernels.items()}.values():
+    spans: list[Any] = [signal.times[[0, -1]] for signal in inputs.signals.values()]
+    for kernel in {name: kernel for part in parts for name, kernel in part.kernels.items()}.values():
         if len(onsets := kernel.onsets(inputs)):
             spans.append(
                 [

@@ -49,4 +49,4 @@ def records_of(stored: Stored) -> tuple[SpikeSettings, list[Part]]:
     if stored.manifest["format"] < 4:
         return settings, migration.parts_of(stored, settings)
     parts, recorded = (stored_records.from_arrays(arrays, _CLASSES) for arrays in (stored.model, stored.data))
-    return settings, [replace(part, recorded=own) for part, own in zip(parts, recorded, strict=True)]
+    return settings, [replace(part, recorded=data) for part, data in zip(parts, recorded, strict=True)]

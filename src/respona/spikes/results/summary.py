@@ -29,11 +29,11 @@ def paragraphs(parts: Sequence[Part], settings: SpikeSettings) -> list[str]:
         _signed(units),
         _predicted(units, settings),
     )
-    return [paragraph for own in sentences if (paragraph := " ".join(own))]
+    return [paragraph for group in sentences if (paragraph := " ".join(group))]
 
 
 def _found_events(units: list[UnitResult], fitted: str) -> Iterator[str]:
-    chances = np.concatenate([[], *(own.p_response for unit in units for own in unit.singles.values())])
+    chances = np.concatenate([[], *(single.p_response for unit in units for single in unit.singles.values())])
     yield f"Found {(~(chances < 0.5)).sum():,} events in {fitted}."
     if doubtful := (chances < 0.5).sum():
         yield f"Another {doubtful:,} candidates are listed, with p_response under 0.5."
@@ -75,16 +75,16 @@ def _encoded(units: list[UnitResult], settings: SpikeSettings) -> Iterator[str]:
         yield f"In {counted(alone, 'other unit')} a term passes alone, but not all of them tested together."
     for name in dict.fromkeys(name for unit in units for name in unit.contrasts):
         tested = [unit.contrasts[name] for unit in units if name in unit.contrasts]
-        yield f"{name} differs from zero in {sum(own.differs for own in tested):,} of {len(tested):,} units."
+        yield f"{name} differs from zero in {sum(contrast.differs for contrast in tested):,} of {len(tested):,} units."
     if phases := [unit.phase for unit in units if unit.phase is not None]:
-        yield f"With a preferred phase: {sum(own.tuned for own in phases):,}."
+        yield f"With a preferred phase: {sum(phase.tuned for phase in phases):,}."
 
 
 def _signed(units: list[UnitResult]) -> Iterator[str]:
     ways: dict[str, list[bool]] = {}
     for name, response in (pair for unit in units for pair in unit.responses.items() if pair[1].amplitudes == "signed"):
         ways.setdefault(name, []).append(response.responsive)
-    if shown := [f"{name!r} in {sum(own):,} of {len(own):,} units" for name, own in ways.items()][:MOST_TERMS]:
+    if shown := [f"{name!r} in {sum(found):,} of {len(found):,} units" for name, found in ways.items()][:MOST_TERMS]:
         yield f"Events differ along {'; '.join(shown)}."
 
 
@@ -120,21 +120,21 @@ def cautions(parts: Sequence[Part], settings: SpikeSettings) -> Iterator[str]:
     yield from _outlasting(parts, settings)
     if absent := [unit.name for unit in units if unit.present is not None]:
         yield f"The time before a unit appears, or after it is lost, counts as unobserved in {listed(absent, 5)}."
-    fixed = Counter(name for name, each in by_kernel.items() for own in each if own.amplitudes == "fixed")
+    fixed = Counter(name for name, each in by_kernel.items() for response in each if response.amplitudes == "fixed")
     if settings.amplitudes != "fixed" and fixed:
         where = ", ".join(f"{name!r} in {counted(count, 'unit')}" for name, count in fixed.most_common(MOST_TERMS))
         yield f"Amplitudes are fixed, as in a plain GLM, where single events last or cannot be resolved: {where}."
     for name, each in by_kernel.items():
-        tried = [own for own in each if own.differs_otherwise is not None]
-        responsive = [own for own in tried if own.responsive]
-        count = sum(bool(own.differs_otherwise) for own in responsive)
+        tried = [response for response in each if response.differs_otherwise is not None]
+        responsive = [response for response in tried if response.responsive]
+        count = sum(bool(response.differs_otherwise) for response in responsive)
         if count > len(responsive) / 3 and count >= WORTH_SAYING * len(tried):
             yield (
                 f"In {count:,} of {len(responsive):,} tested units that respond to {name!r}, its events differ in "
                 "another way than in size. --amplitudes signed measures that."
             )
     yield from _misfit_covariates(units, settings)
-    alike = sum(any(not own.distinct for own in unit.responses.values()) for unit in units if unit.responsive)
+    alike = sum(any(not response.distinct for response in unit.responses.values()) for unit in units if unit.responsive)
     if settings.kernels > 1 and settings.amplitudes != "signed" and alike:
         yield f"In {counted(alike, 'responsive unit')}, components cannot be told apart: see responses.csv."
     if len({part.recording for part in parts}) > 1 and by_kernel and parts[0].kernels and not common_kernels(parts):
@@ -145,16 +145,20 @@ def _outlasting(parts: Sequence[Part], settings: SpikeSettings) -> Iterator[str]
     reaches: dict[str, list[float]] = {}
     for part in parts:
         for unit in part.fitted:
-            by_type = {part.lagged[own.term].name: own.reach for own in unit.responses.values() if own.reach > -np.inf}
+            by_type = {
+                part.lagged[response.term].name: response.reach
+                for response in unit.responses.values()
+                if response.reach > -np.inf
+            }
             for name, reach in by_type.items():
                 reaches.setdefault(name, []).append(reach)
     units, types = sum(len(part.fitted) for part in parts), {name for part in parts for name in part.kernels}
     responsive = sum(unit.responsive for part in parts for unit in part.fitted)
     fewest = min(WORTH_SAYING * units, responsive / 2 or np.inf)  # where few units respond, they are what matters
     wanted = {
-        name: (settings.window_of(name)[0], float(np.quantile(own, 0.75, method="higher")))
-        for name, own in reaches.items()
-        if len(own) >= fewest
+        name: (settings.window_of(name)[0], float(np.quantile(lags, 0.75, method="higher")))
+        for name, lags in reaches.items()
+        if len(lags) >= fewest
     }
     if not wanted:
         return
@@ -173,9 +177,9 @@ def _outlasting(parts: Sequence[Part], settings: SpikeSettings) -> Iterator[str]
 
 
 def _misfit_covariates(units: list[UnitResult], settings: SpikeSettings) -> Iterator[str]:
-    effects = [(unit.name, own) for unit in units for own in unit.effects]
+    effects = [(unit.name, effect) for unit in units for effect in unit.effects]
     misfits: dict[tuple[str, str], set[str]] = {}
-    for (name, effect), found in zip(effects, discoveries([own.misfit_p for _, own in effects]), strict=True):
+    for (name, effect), found in zip(effects, discoveries([effect.misfit_p for _, effect in effects]), strict=True):
         event_type = effect.kernel.rpartition("/")[0] if settings.kernels > 1 else effect.kernel
         if found:
             misfits.setdefault((event_type, effect.covariate.split(": ")[0]), set()).add(name)

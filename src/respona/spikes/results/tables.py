@@ -73,11 +73,13 @@ def _unit_row(part: Part, unit: UnitResult, settings: SpikeSettings) -> Rows:
 
 def kernels(parts: Sequence[Part], settings: SpikeSettings) -> pd.DataFrame:
     def rows(part: Part, unit: UnitResult) -> Iterator[Rows]:
-        for name, own in unit.responses.items():
-            shape = np.where(np.isnan(own.change[:, :1]), np.nan, own.shape)
-            lags = part.lagged[own.term].lags
+        for name, response in unit.responses.items():
+            shape = np.where(np.isnan(response.change[:, :1]), np.nan, response.shape)
+            lags = part.lagged[response.term].lags
             yield (
-                {"kernel": name, "lag": lags} | _intervals("value", shape) | _intervals("change", own.change, "change_")
+                {"kernel": name, "lag": lags}
+                | _intervals("value", shape)
+                | _intervals("change", response.change, "change_")
             )
 
     return _stacked(parts, rows, "kernel lag value low high change change_low change_high")
@@ -87,10 +89,15 @@ def responses(parts: Sequence[Part], settings: SpikeSettings) -> pd.DataFrame:
     """A kernel's sizes and times are given only where it is not zero."""
 
     def rows(part: Part, unit: UnitResult) -> Iterator[Rows]:
-        for name, own in unit.responses.items():
-            verdicts = {"kernel": name, "p_value": own.p_value, "responsive": own.responsive, "distinct": own.distinct}
-            features = vars(own.features if own.responsive else Features())
-            yield verdicts | features | {"amplitudes": own.amplitudes or None, "reach": own.reach}
+        for name, response in unit.responses.items():
+            verdicts = {
+                "kernel": name,
+                "p_value": response.p_value,
+                "responsive": response.responsive,
+                "distinct": response.distinct,
+            }
+            features = vars(response.features if response.responsive else Features())
+            yield verdicts | features | {"amplitudes": response.amplitudes or None, "reach": response.reach}
 
     table = _stacked(parts, rows, f"kernel p_value responsive distinct {' '.join(asdict(Features()))} amplitudes reach")
     return _flagged(table, "responsive", "distinct", untested=table["p_value"].isna())
@@ -103,7 +110,7 @@ def amplitudes(parts: Sequence[Part], settings: SpikeSettings) -> pd.DataFrame:
 def amplitudes_in_pieces(parts: Sequence[Part], settings: SpikeSettings) -> Iterator[pd.DataFrame]:
     """The whole table takes several times the memory of the result. All pieces have the same columns."""
     is_informed = any(
-        own.informed is not None for part in parts for unit in part.fitted for own in unit.singles.values()
+        single.informed is not None for part in parts for unit in part.fitted for single in unit.singles.values()
     )
     names = ["kernel", "event", "time", "amplitude", "low", "high", "p_response", "added_spikes"]
     names += ["informed_amplitude"] * is_informed
@@ -114,23 +121,26 @@ def amplitudes_in_pieces(parts: Sequence[Part], settings: SpikeSettings) -> Iter
         if not unit.singles:
             return
         singles, events = list(unit.singles.values()), part.recorded.inputs.events
-        counts = [len(own.p_response) for own in singles]
+        counts = [len(single.p_response) for single in singles]
 
         def joined(field: str) -> np.ndarray:
-            each = (getattr(own, field) for own in singles)
+            each = (getattr(single, field) for single in singles)
             return np.concatenate(
-                [np.full(n, np.nan, np.float32) if own is None else own for own, n in zip(each, counts, strict=True)]
+                [
+                    np.full(n, np.nan, np.float32) if values is None else values
+                    for values, n in zip(each, counts, strict=True)
+                ]
             )
 
         table = {
             "kernel": np.array(list(unit.singles), object).repeat(counts),
-            "time": np.concatenate([part.onsets(own) for own in singles]),
+            "time": np.concatenate([part.onsets(single) for single in singles]),
         }
         table |= _intervals("amplitude", joined("amplitudes")) | {"p_response": joined("p_response")}
         table |= {"added_spikes": joined("added_spikes"), "informed_amplitude": joined("informed")}
         order = np.arange(sum(counts))
         if not part.events_were_found:
-            indices = np.concatenate([part.recorded.seen[own.event_type] for own in singles])
+            indices = np.concatenate([part.recorded.seen[single.event_type] for single in singles])
             table |= {"event": events.rows[indices]}
             table |= {name: values[indices] for name, values in theirs.items()}
             order = np.argsort(table["event"], kind="stable")
@@ -139,8 +149,8 @@ def amplitudes_in_pieces(parts: Sequence[Part], settings: SpikeSettings) -> Iter
 
     for part in parts:
         given = part.recorded.inputs.events.columns
-        theirs = {name: _typed(given[own]) for name, own in columns.items() if own in given}
-        size = sum(len(own.p_response) for unit in part.fitted for own in unit.singles.values())
+        theirs = {name: _typed(given[key]) for name, key in columns.items() if key in given}
+        size = sum(len(single.p_response) for unit in part.fitted for single in unit.singles.values())
         for chosen in np.array_split(np.arange(len(part.fitted)), size // ROWS_AT_ONCE + 1):
             yield _stacked([part], rows, [*names, *columns], chosen)
 
@@ -149,8 +159,13 @@ def contributions(parts: Sequence[Part], settings: SpikeSettings) -> pd.DataFram
     gain = "bits" if settings.noise != "gaussian" else "variance_explained"
 
     def rows(part: Part, unit: UnitResult) -> Iterator[Rows]:
-        for name, own in unit.contributions.items():
-            yield {"term": name, gain: own.gain, "p_value": own.p_value, "encodes": own.encodes}
+        for name, contribution in unit.contributions.items():
+            yield {
+                "term": name,
+                gain: contribution.gain,
+                "p_value": contribution.p_value,
+                "encodes": contribution.encodes,
+            }
 
     return _stacked(parts, rows, list(dict.fromkeys(["term", "bits", "p_value", "encodes", gain])))
 
@@ -169,9 +184,13 @@ def contrasts(parts: Sequence[Part], settings: SpikeSettings) -> pd.DataFrame:
     firsts = {contrast_name(*pair): pair[0] for pair in settings.compared}
 
     def rows(part: Part, unit: UnitResult) -> Iterator[Rows]:
-        for name, own in unit.contrasts.items():
+        for name, contrast in unit.contrasts.items():
             labels = {"contrast": name, "lag": part.kernels[firsts[name]].lags}
-            yield labels | _intervals("difference", own.difference) | {"p_value": own.p_value, "differs": own.differs}
+            yield (
+                labels
+                | _intervals("difference", contrast.difference)
+                | {"p_value": contrast.p_value, "differs": contrast.differs}
+            )
 
     return _stacked(parts, rows, "contrast lag difference low high p_value differs")
 
@@ -182,10 +201,15 @@ def contrast_name(first: str, second: str) -> str:
 
 def effects(parts: Sequence[Part], settings: SpikeSettings) -> pd.DataFrame:
     def rows(part: Part, unit: UnitResult) -> Iterator[Rows]:
-        for own in unit.effects:
-            rates = {} if own.rates is None else _intervals("rate_effect", own.rates, "rate_")
-            tests = {"p_value": own.p_value, "misfit_p": own.misfit_p}
-            yield {"kernel": own.kernel, "covariate": own.covariate} | _intervals("effect", own.values) | rates | tests
+        for effect in unit.effects:
+            rates = {} if effect.rates is None else _intervals("rate_effect", effect.rates, "rate_")
+            tests = {"p_value": effect.p_value, "misfit_p": effect.misfit_p}
+            yield (
+                {"kernel": effect.kernel, "covariate": effect.covariate}
+                | _intervals("effect", effect.values)
+                | rates
+                | tests
+            )
 
     return _stacked(parts, rows, "kernel covariate effect low high p_value rate_effect rate_low rate_high misfit_p")
 
@@ -261,12 +285,15 @@ def _stacked(
         for unit in (part.fitted if chosen is None else np.array(part.fitted, object)[chosen])
         for rows in rows_of(part, unit)
     ]
-    counts = [next((len(own) for own in rows.values() if _is_column(own)), 1) for rows in pieces]
+    counts = [next((len(column) for column in rows.values() if _is_column(column)), 1) for rows in pieces]
     table = {}
     for name in names:
         values = [rows.get(name, np.nan) for rows in pieces]
         if any(map(_is_column, values)):
-            each = (own if _is_column(own) else np.full(count, own) for own, count in zip(values, counts, strict=True))
+            each = (
+                value if _is_column(value) else np.full(count, value)
+                for value, count in zip(values, counts, strict=True)
+            )
             table[name] = np.concatenate(list(each))
         else:
             table[name] = pd.Series(values, dtype=None if values else float).array.repeat(counts)

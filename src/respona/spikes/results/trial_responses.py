@@ -44,7 +44,7 @@ def trial_responses(parts: Sequence[Part], column: str, seed: int) -> TrialRespo
         seen, window = part.recorded.seen[types[0]], part.kernels[types[0]].seconds
         index = pd.MultiIndex.from_arrays([events.rows, events.onsets, labels], names=["row", "time", "label"])[seen]
         kernels = dict.fromkeys(
-            name for unit in part.units for name, own in unit.singles.items() if own.event_type == types[0]
+            name for unit in part.units for name, single in unit.singles.items() if single.event_type == types[0]
         )
         if not kernels:
             raise UserError(
@@ -57,9 +57,9 @@ def trial_responses(parts: Sequence[Part], column: str, seed: int) -> TrialRespo
                 by_unit[name] = unit.singles[kernel].amplitudes[:, 0] if kernel in unit.singles else np.nan
                 if (
                     unit.responsive
-                    and (own := unit.responses.get(kernel))
-                    and own.amplitudes == "positive"
-                    and own.shape[:, 0].sum() < 0
+                    and (response := unit.responses.get(kernel))
+                    and response.amplitudes == "positive"
+                    and response.shape[:, 0].sum() < 0
                 ):
                     by_unit[name] = np.nanmax(by_unit[name]) - by_unit[name]
                     flipped.append(name)

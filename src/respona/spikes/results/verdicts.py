@@ -27,16 +27,18 @@ def mark_discoveries(parts: Sequence[Part]) -> None:
     units = [unit for part in parts for unit in part.fitted]
     for unit, found in zip(units, discoveries([unit.p_value for unit in units]), strict=True):
         unit.responsive = bool(found)
-    responses = [(unit, own) for unit in units for own in unit.responses.values()]
-    for (unit, response), found in zip(responses, discoveries([own.p_value for _, own in responses]), strict=True):
+    responses = [(unit, response) for unit in units for response in unit.responses.values()]
+    for (unit, response), found in zip(
+        responses, discoveries([response.p_value for _, response in responses]), strict=True
+    ):
         response.responsive = bool(found) and (unit.responsive or response.amplitudes == "signed")
     tests_by_flag: dict[str, list[Any]] = {
-        "encodes": [own for unit in units for own in unit.contributions.values()],
-        "differs": [own for unit in units for own in unit.contrasts.values()],
+        "encodes": [contribution for unit in units for contribution in unit.contributions.values()],
+        "differs": [contrast for unit in units for contrast in unit.contrasts.values()],
         "tuned": [unit.phase for unit in units if unit.phase is not None and unit.responsive],
     }
     for flag, tests in tests_by_flag.items():
-        for test, found in zip(tests, discoveries([own.p_value for own in tests]), strict=True):
+        for test, found in zip(tests, discoveries([test.p_value for test in tests]), strict=True):
             setattr(test, flag, bool(found))
 
 
@@ -47,7 +49,7 @@ def mark_clusters(parts: Sequence[Part]) -> None:
         for unit, label in zip(responsive, labels, strict=True):
             unit.cluster = int(label)
     if tuned := [unit.phase for unit in units if unit.phase is not None and unit.phase.tuned]:
-        labels = clusters.cluster(clusters.similarity(np.array([own.histogram - 1 for own in tuned])))
+        labels = clusters.cluster(clusters.similarity(np.array([phase.histogram - 1 for phase in tuned])))
         for phase, label in zip(tuned, labels, strict=True):
             phase.cluster = int(label)
 
@@ -57,12 +59,12 @@ def common_kernels(parts: Sequence[Part]) -> list[str]:
     names: list[str] | None = None
     for part in parts:
         for unit in part.fitted:
-            own = [
+            of_part = [
                 name
                 for name, response in unit.responses.items()
                 if type(part.lagged[response.term]) is Kernel and response.amplitudes != "signed"
             ]
-            names = own if names is None else [name for name in names if name in own]
+            names = of_part if names is None else [name for name in names if name in of_part]
     return names or []
 
 

@@ -39,6 +39,6 @@ def sign_of(response: Response) -> int:
 
 def sign_of_term(unit: UnitResult, term: str) -> int:
     """Of its one time course; or 0 where it has none or several, as a tuning curve or a column of many labels."""
-    courses = [own for name, own in unit.responses.items() if name == term or name.startswith(f"{term}=")]
+    courses = [response for name, response in unit.responses.items() if name == term or name.startswith(f"{term}=")]
     is_tuned = any(key.partition(" ")[2] == term for key in unit.curves)
     return sign_of(courses[0]) if len(courses) == 1 and not is_tuned else 0

@@ -60,7 +60,7 @@ class SimulatedTask:
     def verdict(self, result: SpikeResult) -> str:
         table = self.recovery(result)
         power = table[table["drives"]].groupby("term", sort=False)["encodes"].agg(["sum", "size"])
-        found = ", ".join(f"{term} {own['sum']} of {own['size']}" for term, own in power.iterrows())
+        found = ", ".join(f"{term} {tally['sum']} of {tally['size']}" for term, tally in power.iterrows())
         false = (table["encodes"] & ~table["drives"]).sum()
         return " ".join(
             [
@@ -88,7 +88,7 @@ def simulate(
     else:
         if idle := settings.changed("trials", "duration"):
             raise UserError(f"{idle[0]} describes the decision task. Leave it out, or your own design.")
-        times = [own.times for own in (signals or {}).values()] + (
+        times = [signal.times for signal in (signals or {}).values()] + (
             [] if events is None else [events["time"] - 2, events["time"] + 2]
         )
         trials = pd.DataFrame({"start": [np.floor(min(map(min, times)))], "stop": [np.ceil(max(map(max, times)))]})

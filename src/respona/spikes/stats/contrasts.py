@@ -29,8 +29,11 @@ def contrast(evidence: Evidence, first: Kernel, second: Kernel) -> tuple[np.ndar
     precision = of_common(information @ common) + np.eye(first.size) / COMMON_DEVIATION**2
     direction = half - common @ priors.solve(precision, of_common(information @ half))
     informed = information @ direction
-    own, linear = (informed[matrix[first]] - informed[matrix[second]]) / 2, fit.local.likelihood.linear @ direction
-    own = (own + own.T) / 2
+    on_difference, linear = (
+        (informed[matrix[first]] - informed[matrix[second]]) / 2,
+        fit.local.likelihood.linear @ direction,
+    )
+    on_difference = (on_difference + on_difference.T) / 2
 
     def inflation(weights: np.ndarray, boxes: np.ndarray | None) -> variance.Inflation:
         """Of each column of `weights` times `linear`."""
@@ -42,16 +45,16 @@ def contrast(evidence: Evidence, first: Kernel, second: Kernel) -> tuple[np.ndar
         return plain.times(variance.slowness(balance * fit.present, responses))
 
     probes = first.probes()
-    known = ((probes.boxes @ own) * probes.boxes).sum(axis=1)
+    known = ((probes.boxes @ on_difference) * probes.boxes).sum(axis=1)
     deviances = np.where(
         known > 1e-4 * known.max() + 1e-6, (probes.boxes @ linear) ** 2 / np.maximum(known, 1e-9), np.nan
     )
     p = joined(inflation(probes.boxes.T, probes.boxes).p_values(deviances), probes.widths)
 
-    prior = WIDENING * smoothing.learned_covariance(shapes, linear, own) + SMOOTH_SIZE**2 * shapes.broad
-    covariance = priors.inverse(own + priors.inverse(prior + ROUGH_SIZE**2 * np.eye(first.size)))
+    prior = WIDENING * smoothing.learned_covariance(shapes, linear, on_difference) + SMOOTH_SIZE**2 * shapes.broad
+    covariance = priors.inverse(on_difference + priors.inverse(prior + ROUGH_SIZE**2 * np.eye(first.size)))
     widened, variances = inflation(covariance, None), np.diag(covariance)
-    of_data = ((covariance @ own) * covariance).sum(axis=1).clip(0, variances)
+    of_data = ((covariance @ on_difference) * covariance).sum(axis=1).clip(0, variances)
     critical = special.stdtrit(widened.freedom, special.ndtr(simultaneous_z(covariance)))
     difference, reach = covariance @ linear, critical * np.sqrt(variances + (widened.ratio - 1) * of_data)
     return difference[:, None] + reach[:, None] * (0, -1, 1), p

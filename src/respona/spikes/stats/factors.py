@@ -29,14 +29,14 @@ def borrow(means: np.ndarray, variances: np.ndarray, told: np.ndarray, count: in
     expected, explained = np.zeros(means.shape), np.zeros(means.shape[1])
     fold_of = np.arange(len(means)) * FOLDS // len(means)
     for unit, scores in enumerate(_scores_from_others(standard, count)):
-        own, scores = standard[:, unit], scores * known[:, unit, None]
-        expected[:, unit] = scores @ _shrunk_regression(scores, own)
+        of_unit, scores = standard[:, unit], scores * known[:, unit, None]
+        expected[:, unit] = scores @ _shrunk_regression(scores, of_unit)
         errors = [
-            own[fold_of == fold]
-            - scores[fold_of == fold] @ _shrunk_regression(scores[fold_of != fold], own[fold_of != fold])
+            of_unit[fold_of == fold]
+            - scores[fold_of == fold] @ _shrunk_regression(scores[fold_of != fold], of_unit[fold_of != fold])
             for fold in range(FOLDS)
         ]
-        explained[unit] = 1 - (np.concatenate(errors) ** 2).sum() / max(own @ own, 1e-300)
+        explained[unit] = 1 - (np.concatenate(errors) ** 2).sum() / max(of_unit @ of_unit, 1e-300)
     # A posterior mean shows only the share spread / prior of a change in the prior's mean.
     shifts = expected * prior / np.sqrt(spread)
     shifts *= np.minimum(1, np.sqrt(prior) / np.maximum(shifts.std(axis=0), 1e-300))
@@ -44,9 +44,9 @@ def borrow(means: np.ndarray, variances: np.ndarray, told: np.ndarray, count: in
     say = left / (left * spread / prior + 1 - spread / prior)
     informed = means + shifts * (1 - say * (1 - variances / prior).clip(0, 1)) + (say - 1) * surprises
     # What the columns have told already is not added twice.
-    own, theirs = np.nan_to_num(told - means), np.nan_to_num(informed - means)
-    repeated = (own * theirs).sum(axis=0) / np.maximum((own**2).sum(axis=0), 1e-300)
-    return Borrowed(told + theirs - repeated.clip(0, 1) * own, (explained * prior / spread).clip(max=1))
+    of_unit, theirs = np.nan_to_num(told - means), np.nan_to_num(informed - means)
+    repeated = (of_unit * theirs).sum(axis=0) / np.maximum((of_unit**2).sum(axis=0), 1e-300)
+    return Borrowed(told + theirs - repeated.clip(0, 1) * of_unit, (explained * prior / spread).clip(max=1))
 
 
 def _scores_from_others(standard: np.ndarray, count: int) -> Iterator[np.ndarray]:
@@ -62,8 +62,8 @@ def _scores_from_others(standard: np.ndarray, count: int) -> Iterator[np.ndarray
     weighted = loadings / noise[:, None]
     total, precision = standard @ weighted, loadings.T @ weighted + np.eye(loadings.shape[1])
     return (
-        (total - np.outer(standard[:, unit], own)) @ np.linalg.inv(precision - np.outer(own, loadings[unit]))
-        for unit, own in enumerate(weighted)
+        (total - np.outer(standard[:, unit], weights)) @ np.linalg.inv(precision - np.outer(weights, loadings[unit]))
+        for unit, weights in enumerate(weighted)
     )
 
 

@@ -55,7 +55,7 @@ def held_out(
         smaller, kept = batch.without(dropped), ~matrix.mask(dropped)
         reduced = {lane: fits[lane].reduced_to(smaller.matrix) for lane in lanes}
         mean_rate.converge(smaller, reduced, REFIT_TOLERANCES)
-        kept_priors = {lane: [own.among(kept) for own in fold_priors[lane]] for lane in lanes}
+        kept_priors = {lane: [of_fold.among(kept) for of_fold in fold_priors[lane]] for lane in lanes}
         return _cross_validated(smaller, batch, reduced, kept_priors, folds, {})[""]
 
     scored = _cross_validated(batch, batch, fits, fold_priors, folds, masks)
@@ -83,7 +83,7 @@ def _fold_priors(fit: MeanFit, folds: np.ndarray) -> list[Priors]:
     covariance = fit.covariance
     held = np.array([fit.local.block_scores[folds == fold].sum(axis=0) for fold in range(FOLDS)]) @ covariance
     by_term = []
-    for shapes, place, precision, own, counts in zip(
+    for shapes, place, precision, marginal, counts in zip(
         fit.priors.shapes,
         fit.priors.places,
         fit.priors.precisions,
@@ -91,14 +91,14 @@ def _fold_priors(fit: MeanFit, folds: np.ndarray) -> list[Priors]:
         fit.of_counts,
         strict=True,
     ):
-        values, lost = fit.evaluated.coefficients[place], held[:, place] @ (own.information + precision)
-        explained = own.information @ values
-        linears, information = own.linear - lost - (1 - kept) * explained, kept * own.information
+        values, lost = fit.evaluated.coefficients[place], held[:, place] @ (marginal.information + precision)
+        explained = marginal.information @ values
+        linears, information = marginal.linear - lost - (1 - kept) * explained, kept * marginal.information
         if counts:
             bent = priors.skewed(Quadratic(linears.mean(axis=0), information), values)
             linears, information = linears + bent.linear - linears.mean(axis=0), bent.information
         by_term.append(smoothing.learned_covariances(shapes, linears, information))
-    return [replace(fit.priors, covariances=[own[fold] for own in by_term]) for fold in range(FOLDS)]
+    return [replace(fit.priors, covariances=[by_fold[fold] for by_fold in by_term]) for fold in range(FOLDS)]
 
 
 def _cross_validated(
@@ -123,10 +123,12 @@ def _cross_validated(
         for lane, held in batch.sums({lane: fit.evaluated for lane, fit in fits.items()}, blocks).items():
             points[lane] = _fold_points(fits[lane], held, fold_priors[lane][fold], dropping[lane])
         for name, by_lane in results.items():
-            named = {lane: _among_all(own[name], kept) for lane, own in points.items()}
+            named = {lane: _among_all(by_name[name], kept) for lane, by_name in points.items()}
             for lane, sums in whole.sums(named, blocks, int(not name)).items():
                 by_lane[lane].append(sums)
-    return {name: {lane: _scored(whole, own) for lane, own in by_lane.items()} for name, by_lane in results.items()}
+    return {
+        name: {lane: _scored(whole, by_fold) for lane, by_fold in by_lane.items()} for name, by_lane in results.items()
+    }
 
 
 def _among_all(point: Point, kept: np.ndarray) -> Point:

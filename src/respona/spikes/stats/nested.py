@@ -113,7 +113,13 @@ def fraction(flags: np.ndarray, levels: Levels, group: np.ndarray) -> np.ndarray
 def fraction_difference(flags: np.ndarray, levels: Levels, group: np.ndarray, less: np.ndarray) -> Estimate:
     """Units that all agree would give no error, so it is at least that with a 0 and a 1 added to each group."""
     padded = [np.r_[flags[members & np.isfinite(flags)], 0, 1] for members in (group, less)]
-    found = mean(flags[:, None], levels, group, less, least_error=np.sqrt(sum(own.var() / len(own) for own in padded)))
+    found = mean(
+        flags[:, None],
+        levels,
+        group,
+        less,
+        least_error=np.sqrt(sum(group_flags.var() / len(group_flags) for group_flags in padded)),
+    )
     return Estimate(found.values.clip(-1, 1), found.p_value, 0)
 
 
@@ -127,12 +133,12 @@ def _error(values: np.ndarray, clusters: np.ndarray, groups: list[tuple[int, np.
     shape = clusters.max() + 1, values.shape[1]
     residuals, parts, variance = np.zeros(shape), np.zeros(shape), np.zeros(shape[1])
     for sign, members in groups:
-        own, count = values[members], members.sum()
+        of_members, count = values[members], members.sum()
         by_cluster = sparse.csr_array((np.ones(count), (clusters[members], np.arange(count))), (shape[0], count))
-        counts = by_cluster @ np.isfinite(own).astype(float)
+        counts = by_cluster @ np.isfinite(of_members).astype(float)
         total = np.where((counts > 0).sum(axis=0) > 1, counts.sum(axis=0), np.nan)
         shares = counts / total
-        of_group = by_cluster @ np.nan_to_num(own - _plain_mean(own)) / total / np.sqrt(1 - shares)
+        of_group = by_cluster @ np.nan_to_num(of_members - _plain_mean(of_members)) / total / np.sqrt(1 - shares)
         residuals += sign * of_group
         # Satterthwaite's degrees of freedom, from the part of the variance that each cluster is expected to give.
         group_variance = (of_group**2).sum(axis=0) + 1e-100
@@ -146,11 +152,11 @@ def _shared_variance(values: np.ndarray, groups: list[tuple[int, np.ndarray]], n
     """(lags,) what the covariances between different units add. Noise that moves all alike leaves no scatter to see."""
     weighted = np.zeros(values.shape)
     for sign, members in groups:
-        own, errors = values[members], np.nan_to_num(noise.errors[members])
-        count = np.maximum(np.isfinite(own).sum(axis=0), 1)
+        of_members, errors = values[members], np.nan_to_num(noise.errors[members])
+        count = np.maximum(np.isfinite(of_members).sum(axis=0), 1)
         # Smoothing leaves less noise in a weak kernel than its error says, and the units' scatter shows the most.
         unshared = 1 - (noise.series[members].mean(axis=0) ** 2).sum()
-        scatter = np.nansum((own - _plain_mean(own)) ** 2, axis=0)
+        scatter = np.nansum((of_members - _plain_mean(of_members)) ** 2, axis=0)
         most = scatter / np.maximum(unshared * (errors**2).sum(axis=0), 1e-100)
         weighted[members] = sign * errors * np.sqrt(most.clip(max=1)) / count
     return np.maximum(((noise.series.T @ weighted) ** 2).sum(axis=0) - (weighted**2).sum(axis=0), 0)

@@ -69,37 +69,46 @@ class Evidence:
         kernels = list(self.design.kernels.values())
         if len(kernels) < 2 or len({(kernel.start, kernel.size) for kernel in kernels}) > 1:
             return p
-        pooled = self._p_value(kernels[0], Influence(*np.sum([influence[own.key] for own in kernels], axis=0)), kernels)
+        pooled = self._p_value(
+            kernels[0], Influence(*np.sum([influence[kernel.key] for kernel in kernels], axis=0)), kernels
+        )
         return variance.simes(np.array([p, pooled]))
 
     def influence(self, terms: Sequence[Term]) -> dict[str, Influence]:
         """Of each of these terms, by key, with the terms that are not among them free."""
-        matrix, own, information = self.fit.matrix, self.fit.matrix.mask(terms), self.fit.local.likelihood.information
-        if own.sum() < matrix.size / 2:
-            precision = priors.inverse(self.covariance[np.ix_(own, own)])
-            columns = self.covariance[own].T @ precision
+        matrix, tested, information = (
+            self.fit.matrix,
+            self.fit.matrix.mask(terms),
+            self.fit.local.likelihood.information,
+        )
+        if tested.sum() < matrix.size / 2:
+            precision = priors.inverse(self.covariance[np.ix_(tested, tested)])
+            columns = self.covariance[tested].T @ precision
             informed = -self.wide_priors.precision_times(columns)  # since precision times covariance is the identity
-            informed[own] += precision
+            informed[tested] += precision
         else:
-            columns, others = np.eye(matrix.size)[:, own], self.wide_priors.added_to(information)[~own]
-            columns[~own] = -priors.solve(others[:, ~own], others[:, own])
-            informed = information[own].T + information[~own].T @ columns[~own]
-        before = np.cumsum(own) - own
+            columns, others = np.eye(matrix.size)[:, tested], self.wide_priors.added_to(information)[~tested]
+            columns[~tested] = -priors.solve(others[:, ~tested], others[:, tested])
+            informed = information[tested].T + information[~tested].T @ columns[~tested]
+        before = np.cumsum(tested) - tested
         places = {term.key: slice(start := before[matrix[term]][0], start + term.size) for term in terms}
         return {key: Influence(columns[:, place], informed[:, place]) for key, place in places.items()}
 
     def deviances(self, term: Term, influence: Influence, members: Sequence[Term] = ()) -> tuple[np.ndarray, Inflation]:
         """Of each probe, and its inflation. `members` are the terms that `influence` joins, if it is not one's."""
         fit, matrix, boxes = self.fit, self.fit.matrix, term.probes().boxes
-        likelihood, directions, informed = fit.local.likelihood, *(own @ boxes.T for own in influence)
+        likelihood, directions, informed = fit.local.likelihood, *(columns @ boxes.T for columns in influence)
         # The direction meets no information but its own terms', since it takes off what the others could do.
-        information = np.maximum(sum((informed[matrix[own]] * boxes.T).sum(axis=0) for own in members or [term]), 1e-9)
+        information = np.maximum(
+            sum((informed[matrix[member]] * boxes.T).sum(axis=0) for member in members or [term]), 1e-9
+        )
         linear, of_data = likelihood.linear @ directions, (informed * directions).sum(axis=0)
         if term.is_signed or (isinstance(term, Kernel) and term.duration) or term.table == "tuning":
             deviances = linear**2 / information
         else:
             fitted = (
-                sum(fit.coefficients[matrix[own]] @ informed[matrix[own]] for own in members or [term]) / information
+                sum(fit.coefficients[matrix[member]] @ informed[matrix[member]] for member in members or [term])
+                / information
             )
             deviances = fit.likelihood.deviance(linear, information, fitted)
         inflation = self.inflation(term, directions, of_data, boxes, members)
@@ -118,7 +127,7 @@ class Evidence:
     ) -> Inflation:
         """Of estimates that weigh the gradient by these `directions`: one for each box, or else each coefficient."""
         fit, matrix = self.fit, self.fit.matrix
-        shares = sum(matrix.block_squares[:, matrix[own]] for own in members or [term])
+        shares = sum(matrix.block_squares[:, matrix[member]] for member in members or [term])
         shares = shares * (fit.sums.weights / matrix.blocks.seconds)[:, None]
         spectral = self.design.spectra.shares[term.key] @ self._bands
         if boxes is None:  # smoothing makes a coefficient a run of a few
@@ -132,9 +141,9 @@ class Evidence:
             inflation = replace(inflation, ratio=np.maximum(inflation.ratio, np.minimum(spectral, self._bands[-1])))
         if not isinstance(term, Modulator):
             return inflation
-        own, parent = matrix[term], matrix[self.design.kernels[term.event_type]]
-        responses = fit.local.block_scores[:, parent] @ directions[own]
-        return inflation.times(variance.slowness(matrix.block_sums[:, own].sum(axis=1) * fit.present, responses))
+        place, parent = matrix[term], matrix[self.design.kernels[term.event_type]]
+        responses = fit.local.block_scores[:, parent] @ directions[place]
+        return inflation.times(variance.slowness(matrix.block_sums[:, place].sum(axis=1) * fit.present, responses))
 
     def _p_value(self, term: Term, influence: Influence, members: Sequence[Term] = ()) -> float:
         deviances, inflation = self.deviances(term, influence, members)

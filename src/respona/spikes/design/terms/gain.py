@@ -47,12 +47,12 @@ class Gain(Kernel):
         return f"{super().key} {self.cause}"
 
     def weights(self, inputs: Inputs) -> np.ndarray:
-        own, phases = inputs.events.of_type(self.name), inputs.event_phases
+        events, phases = inputs.events.of_type(self.name), inputs.event_phases
         if self.cause not in HARMONICS:
-            waits = log_waits(inputs, self.bin / BINS, self.seconds)[own]
+            waits = log_waits(inputs, self.bin / BINS, self.seconds)[events]
             return (waits - waits.mean()) / max(waits.std(), 1e-3)
         assert phases is not None
-        return breathing.harmonics(phases, 1)[own, HARMONICS.index(self.cause)]
+        return breathing.harmonics(phases, 1)[events, HARMONICS.index(self.cause)]
 
     def shapes(self) -> Shapes:
         return Shapes.fixed(SIZE**2 * np.eye(self.size))

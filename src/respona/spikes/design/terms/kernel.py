@@ -46,9 +46,9 @@ class Kernel(Lagged):
 
     def seen(self, inputs: Inputs, blocks: Blocks) -> np.ndarray:
         """The indices of its events that act in the observed time."""
-        own = inputs.events.of_type(self.event_type)
+        events = inputs.events.of_type(self.event_type)
         spans = np.c_[self.onsets(inputs) + self.start, self.ends(inputs) + self.edges[-1]]
-        return own[touches(spans, blocks.spans)]
+        return events[touches(spans, blocks.spans)]
 
     def onsets(self, inputs: Inputs) -> np.ndarray:
         return inputs.events.onsets[inputs.events.of_type(self.event_type)]
@@ -75,12 +75,12 @@ class Kernel(Lagged):
 
 def durations(events: EventList, column: str | None, event_type: str) -> np.ndarray:
     """Of a type's events, in seconds: all zero unless it has them."""
-    own = events.of_type(event_type)
-    if not column or not len(own):
-        return np.zeros(len(own))
-    values = events.column(column, own)
+    indices = events.of_type(event_type)
+    if not column or not len(indices):
+        return np.zeros(len(indices))
+    values = events.column(column, indices)
     if values.isna().all():
-        return np.zeros(len(own))
+        return np.zeros(len(indices))
     if values.dtype.kind != "f" or not values.between(0, LONGEST_EVENT).all():
         strange = values if values.dtype.kind != "f" else values[~values.between(0, LONGEST_EVENT)]
         raise UserError(

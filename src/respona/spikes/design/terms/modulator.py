@@ -51,5 +51,7 @@ class Modulator(Kernel):
         return 1 / self.covariate.scale
 
     def weights(self, inputs: Inputs) -> np.ndarray:
-        own = inputs.events.of_type(self.event_type)
-        return self.covariate.standardised(inputs.events.column(self.covariate.column, own)) if len(own) else own
+        events = inputs.events.of_type(self.event_type)
+        return (
+            self.covariate.standardised(inputs.events.column(self.covariate.column, events)) if len(events) else events
+        )

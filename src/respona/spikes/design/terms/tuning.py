@@ -89,7 +89,7 @@ class Tuning(Term):
         runs = [runs_of(len(axis)) for axis in self.axes]
         boxes, widths = [], []
         for width in np.unique(runs[0].widths)[len(self.axes) - 1 :]:
-            along = [own.boxes[own.widths == min(width, own.widths.max())] for own in runs]
+            along = [run.boxes[run.widths == min(width, run.widths.max())] for run in runs]
             boxes.append((along[0] if len(along) == 1 else np.kron(*along))[:, self.visited])
             widths += [width] * len(boxes[-1])
         covered = np.vstack(boxes).sum(axis=1)
