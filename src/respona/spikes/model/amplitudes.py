@@ -24,7 +24,6 @@ _FLOOR = 1e-9  # no amplitude is ruled out
 FULL_PACE = 0.8
 FIRST_MISSED = 0.5  # the first prior is the mean of the candidates that miss no more
 _TRUST = 0.5  # events that overlap are not independent witnesses
-_UP_TO = np.triu(np.ones((POINTS, POINTS), np.float32))  # a product with this sums along the grid, faster than cumsum
 
 
 def _candidates(means: np.ndarray) -> np.ndarray:
@@ -145,9 +144,14 @@ def variances(probabilities: np.ndarray) -> np.ndarray:
     return np.maximum(probabilities @ GRID_32**2 - means_of(probabilities) ** 2, 1e-4)
 
 
+def _running_sums(rows: np.ndarray) -> np.ndarray:
+    """As a product, which is several times faster than `np.cumsum` along so short an axis."""
+    return np.ascontiguousarray(rows) @ np.tri(rows.shape[-1], dtype=np.float32).T
+
+
 def without_tail(probabilities: np.ndarray, events: int | np.ndarray) -> np.ndarray:
     """Less the tail that none of so many events would show: its exponential would swamp the rest."""
-    shown = probabilities * (probabilities @ _UP_TO.T > 0.5 / events)
+    shown = probabilities * (_running_sums(probabilities[..., ::-1])[..., ::-1] > 0.5 / events)
     return shown / shown.sum(axis=-1, keepdims=True)
 
 
@@ -163,7 +167,7 @@ def log_mean_gains(probabilities: np.ndarray, changes: np.ndarray, odds: float =
 
 def quantile(posterior: np.ndarray, level: float) -> np.ndarray:
     """Of each event's amplitude, with each point's probability spread evenly between its edges."""
-    cumulative = posterior @ _UP_TO
+    cumulative = _running_sums(posterior)
     events, point = np.arange(len(posterior)), (cumulative < level).sum(axis=1)
     return EDGES[point + 1] - np.diff(EDGES)[point] * (cumulative[events, point] - level) / posterior[events, point]
 
