@@ -9,7 +9,7 @@ from respona.compute import waiting
 
 @pytest.mark.parametrize(
     ("running", "given", "spin"),
-    [(1, {}, None), (2, {}, "1000"), (2, {"GOMP_SPINCOUNT": "7"}, "7"), (2, {"OMP_WAIT_POLICY": "active"}, None)],
+    [(1, {}, None), (2, {}, "100"), (2, {"GOMP_SPINCOUNT": "7"}, "7"), (2, {"OMP_WAIT_POLICY": "active"}, None)],
 )
 def test_threads_spin_briefly_beside_others_unless_the_user_has_chosen(monkeypatch, tmp_path, running, given, spin):
     (load := tmp_path / "loadavg").write_text(f"0.15 0.22 2.15 {running}/167 4242\n")

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 LOAD = Path("/proc/loadavg")  # Linux alone has it, and there PyTorch uses GNU's OpenMP
-SHORT_SPIN = "1000"  # turns; what OpenMP itself takes when it knows that it has more threads than cores
+SHORT_SPIN = "100"  # turns. On an idle machine this costs up to a quarter of the speed, so it is not always set.
 
 
 def spin_briefly_if_busy() -> None:
