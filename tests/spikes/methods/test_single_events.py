@@ -108,3 +108,25 @@ def test_amplitudes_come_with_their_events_columns_and_added_spikes_and_decode_t
     assert amplitudes.shape == (298, 6) and list(columns) == ["time", "odor", "event_low"]
     assert cross_val_score(LogisticRegression(), amplitudes, columns["odor"]).mean() > 0.9
     assert result.amplitudes["added_spikes"].mean() == pytest.approx(np.expm1(responses).mean() * 10, rel=0.1)
+
+
+@pytest.mark.parametrize(("jitter", "settings"), [(0, {}), (0.012, {}), (0, {"history": 0.02}), (0, {"shared": True})])
+def test_evenly_spaced_events_get_their_own_amplitude_and_not_their_neighbours(jitter, settings):
+    rng, lags = np.random.default_rng(7), np.arange(300) / 1000
+    onsets = 5 + np.cumsum(0.1 + rng.uniform(-jitter, jitter, 1500))
+    steps, kernel = np.round(onsets * 1000).astype(int), (lags / 0.09) ** 2 * np.exp(2 - 2 * lags / 0.09)
+    sizes, trains = rng.gamma(3, 0.29, (4, len(onsets))), []
+    for of_unit in sizes:
+        hertz = 12 * np.exp(0.9 * np.convolve(np.bincount(steps, of_unit, steps[-1] + 5000), kernel))
+        fired = np.arange(len(hertz)).repeat(rng.poisson(hertz.clip(max=500) / 1000))
+        trains.append((fired + rng.random(len(fired))) / 1000)
+    table = SpikeModel(bin=0.02, window=(0, 0.32), **settings).fit(trains, onsets).amplitudes_
+    for true, found in zip(sizes, table["amplitude"].to_numpy().reshape(sizes.shape), strict=True):
+        itself, following = np.corrcoef(found, true)[0, 1], np.corrcoef(found[:-1], true[1:])[0, 1]
+        assert itself > 0.65 and itself > following + 0.2
+
+
+def test_amplitudes_that_vary_do_not_pass_for_a_history_that_excites():
+    made = respona.spikes.simulate(10, 150, 3, strength=1.5)
+    history = SpikeModel(history=0.032).fit(made.spikes, made.events, made.trials).result_.history
+    assert abs(history["value"].mean()) < 0.025

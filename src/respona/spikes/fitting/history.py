@@ -4,6 +4,9 @@ The term multiplies the rest of the rate, which is held. So all that matters of 
 lie in each bin of its past, and stretches with the same counts are pooled.
 """
 
+import copy
+from typing import Self
+
 import numpy as np
 import pandas as pd
 
@@ -41,7 +44,7 @@ class History:
 
     def fit(self, expected_before: Warp) -> None:
         """Beside a rate whose running integral is this."""
-        expected = np.bincount(self.pattern_of, np.diff(expected_before(self.clock)))
+        self._expected = expected = np.bincount(self.pattern_of, np.diff(expected_before(self.clock)))
         precisions = np.r_[np.full(len(self.coefficients) - 1, DEVIATION**-2), 1e-6]
         for _ in range(MAX_ROUNDS):
             rates = expected * np.exp((self.columns @ self.coefficients).clip(max=30))
@@ -50,6 +53,13 @@ class History:
             self.coefficients = self.coefficients + step / max(1, (self.columns @ step)[expected > 0].max() / 2)
             if np.abs(step).max() < TOLERANCE:
                 break
+
+    def only_suppressing(self) -> Self:
+        """A copy with no bin above zero, which still expects all the spikes."""
+        history, lowered = copy.copy(self), self.coefficients[:-1].clip(max=0)
+        level = np.log(self.counts.sum() / (self._expected @ np.exp(self.columns[:, :-1] @ lowered)))
+        history.coefficients = np.r_[lowered, level]
+        return history
 
     def applied_to(self, warp: Warp) -> Warp:
         return warp.times(self.clock, np.exp((self.columns @ self.coefficients).clip(max=30))[self.pattern_of])

@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from respona.spikes.design.matrix import DesignMatrix
+from respona.spikes.design.terms import Term
 from respona.spikes.fitting.batch import Batch, Point, Sums
 from respona.spikes.model import priors
 from respona.spikes.model.baseline import Baseline, FreeBaseline
@@ -51,6 +52,21 @@ class MeanFit:
         lost = self.sums.shared @ (self.coefficients * ~kept) / np.maximum(self.sums.weights, 1e-12)
         levels, mean = self.baseline.levels + lost / 2, self.baseline.mean + np.average(lost, weights=self.present) / 2
         fit.baseline = replace(self.baseline, levels=levels, mean=mean)
+        return fit
+
+    def under_first_priors(self, terms: list[Term], first: Priors) -> "MeanFit":
+        """With these terms back under the priors that the fit began with, and the other terms held."""
+        fit, chosen, likelihood = copy.copy(self), self.matrix.mask(terms), self.local.likelihood
+        fit.coefficients = self.coefficients * ~chosen
+        linear = (likelihood.linear - likelihood.information @ fit.coefficients)[chosen]
+        information = likelihood.information[np.ix_(chosen, chosen)]
+        fit.coefficients[chosen] = first.among(chosen).mode(Quadratic(linear, information))
+        fit.baseline = self.local.baseline.after(fit.coefficients - self.evaluated.coefficients)
+        covariances = [
+            (first if chosen[place].all() else self.priors).covariances[index]
+            for index, place in enumerate(first.places)
+        ]
+        fit.priors = replace(first, covariances=covariances)
         return fit
 
     def evaluate(self, sums: Sums, relearn: bool) -> None:

@@ -9,6 +9,7 @@ from respona.spikes.design.terms import Kernel
 from respona.spikes.design.timeline import Sums
 from respona.spikes.fitting import components, sharing
 from respona.spikes.fitting.amplitude_fit import TOLERANCES, AmplitudeFit, smooth_prior
+from respona.spikes.fitting.history import History
 from respona.spikes.loops.grid import GRID
 from respona.spikes.methods.mean_records import features_of
 from respona.spikes.methods.unit import Unit
@@ -26,6 +27,10 @@ STRONG = 1.1  # in log rate: a response that triples the rate
 # A type is dense if its typical event is followed by so many more within the window. It then gets amplitudes only in
 # units whose spikes would reveal this share of their variance.
 DENSE, RESOLVED = 4, 0.05
+# Events overlap if an open window has so many open on average, itself included. They do so evenly if the variance of
+# that number is under this share of what events at random give.
+OVERLAPPING, EVEN = 1.5, 0.4
+HISTORY_TURNS = 5  # at most; they end when no bin of the history moves by a standard error
 # Events plainly differ in another way than in size if they vary along it by this ratio more than at other times.
 OTHER_WAY_RATIO, OTHER_WAY_P, OTHER_WAY_EVENTS = 1.5, 0.001, 300
 
@@ -94,22 +99,58 @@ def start(unit: Unit, layout: Layout, taken: list[np.ndarray] | None = None) -> 
 
 def own_fit(unit: Unit, layout: Layout, count: int) -> PositiveFit | None:
     """With so many components, if it settles."""
-    fit: AmplitudeFit | None = start(unit, layout)
-    assert fit is not None
+    # The mean rate leaves these kernels open. From a broad start, each event would be given the next one's response.
+    even = [kernel for kernel in layout.kernels if _overlaps_evenly(unit, kernel)]
+    mean = unit.mean.under_first_priors(even, unit.job.first_priors) if even else None
+    fit = start(unit if mean is None else replace(unit, mean=mean), layout)
+    fit.keeps_mean_rate = not even
+    # Beside the mean rate, amplitudes that vary look like spikes that excite each other.
+    if history := unit.history and unit.history.only_suppressing():
+        _put_beside(fit, history)
     is_strong = unit.job.likelihood.of_spikes and fit.kernels.max() > STRONG
     if not (fit.converge_from_below() if is_strong else fit.converge()):
         return None
-    if unit.history is not None:  # the history has taken some of what the amplitudes explain
-        assert isinstance(fit.data, Spikes)
-        before = Warp(fit.data.warp.maps[:-1])
-        unit.history.fit(before.times(layout.timeline.clock, fit.data.mean(fit.drive())))
-        fit.data = Spikes(
-            layout.timeline, fit.data.likelihood, fit.data.times, unit.history.applied_to(before)
-        ).changed(dispersion=fit.data.dispersion)
-        if not fit.converge(TOLERANCES[-1:]):
+    if history is not None:
+        if not _settle_in_turns(fit, history):
             return None
-    fit = fit if count == 1 else components.divided(fit, count)
-    return None if fit is None else PositiveFit(layout, fit, components.by_peak(fit.kernels, count))
+        unit.history = history
+    divided = fit if count == 1 else components.divided(fit, count)
+    return None if divided is None else PositiveFit(layout, divided, components.by_peak(divided.kernels, count))
+
+
+def _overlaps_evenly(unit: Unit, kernel: Kernel) -> bool:
+    """Whether its events overlap, and so evenly that their sum could pass for baseline, as in rapid presentation."""
+    place = unit.mean.matrix[kernel]
+    plain = unit.mean.sums.information[place, place] / unit.mean.dispersion
+    beside_baseline = unit.mean.local.likelihood.information[place, place]
+    # Sums over time of the number of open windows, of its square, and of its squared deviation.
+    count, square, deviation = np.trace(plain), plain.sum(), beside_baseline.sum()
+    return bool(square > OVERLAPPING * count and deviation < EVEN * count)
+
+
+def _settle_in_turns(fit: AmplitudeFit, history: History) -> bool:
+    for _ in range(HISTORY_TURNS):
+        assert isinstance(fit.data, Spikes)
+        before = history.coefficients
+        history.fit(_without_history(fit.data).times(fit.timeline.clock, fit.data.mean(fit.drive())))
+        _put_beside(fit, history)
+        if not fit.converge(TOLERANCES[-1:]):
+            return False
+        if (np.abs(history.coefficients - before) < np.sqrt(np.diag(history.covariance)))[:-1].all():
+            break
+    return True
+
+
+def _put_beside(fit: AmplitudeFit, history: History) -> None:
+    """In place of the history that the fit had."""
+    data = fit.data
+    assert isinstance(data, Spikes)
+    spikes = Spikes(fit.timeline, data.likelihood, data.times, history.applied_to(_without_history(data)))
+    fit.data = spikes.changed(dispersion=data.dispersion)
+
+
+def _without_history(spikes: Spikes) -> Warp:
+    return Warp(spikes.warp.maps[:-1])
 
 
 def record_positive(unit: Unit, positive: PositiveFit) -> None:
