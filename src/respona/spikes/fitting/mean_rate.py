@@ -6,6 +6,7 @@ Newton's method finds the posterior's mode. Between its stages, the priors and t
 """
 
 import copy
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -54,7 +55,7 @@ class MeanFit:
         fit.baseline = replace(self.baseline, levels=levels, mean=mean)
         return fit
 
-    def under_first_priors(self, terms: list[Term], first: Priors) -> "MeanFit":
+    def under_first_priors(self, terms: Sequence[Term], first: Priors) -> "MeanFit":
         """With these terms back under the priors that the fit began with, and the other terms held."""
         fit, chosen, likelihood = copy.copy(self), self.matrix.mask(terms), self.local.likelihood
         fit.coefficients = self.coefficients * ~chosen
