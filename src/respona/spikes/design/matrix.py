@@ -85,6 +85,10 @@ class DesignMatrix:
         return np.r_[np.searchsorted(self.blocks.piece_starts, self.blocks.edges[::2]), len(self.blocks.piece_starts)]
 
     @cached_property
+    def block_of_piece(self) -> np.ndarray:
+        return np.arange(len(self.blocks)).repeat(np.diff(self.block_pieces))
+
+    @cached_property
     def block_rows(self) -> np.ndarray:
         return self.piece_rows[self.block_pieces]
 

@@ -100,8 +100,8 @@ class Batch:
             if len(runs) > 1:
                 total += triangle
                 triangle[:] = 0
-        block_of = np.arange(count).repeat(np.diff(matrix.block_pieces))
-        by_block = segments.sum_rows(by_piece.reshape(-1, 3 * LANES), block_of, count).reshape(count, 3, LANES).T.copy()
+        by_block = segments.sum_rows(by_piece.reshape(-1, 3 * LANES), matrix.block_of_piece, count)
+        by_block = by_block.reshape(count, 3, LANES).T.copy()
         return {
             lane: Sums(
                 by_piece[:, :2, lane].T,

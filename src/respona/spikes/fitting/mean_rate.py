@@ -36,7 +36,6 @@ class MeanFit:
         self.matrix, self.likelihood, self.priors = batch.matrix, batch.likelihood, first
         self.count, self.present = len(batch.activities[lane].times), batch.present[lane]
         self.coefficients, self.term_count = np.zeros(self.matrix.size), len(self.matrix.terms)
-        self.is_whole = True  # a model that lacks terms keeps the whole one's priors and dispersion
         seconds = self.matrix.blocks.seconds @ self.present
         level = self.likelihood.linear(self.count / seconds) if self.likelihood.of_spikes else 0.0
         self.baseline, self.dispersion = Baseline.flat(level, len(self.present)), 1.0
@@ -45,10 +44,15 @@ class MeanFit:
     def point(self) -> Point:
         return Point(self.coefficients, self.baseline.levels)
 
+    @property
+    def is_whole(self) -> bool:
+        """A model that lacks terms keeps the whole one's priors and dispersion."""
+        return len(self.matrix.terms) == self.term_count
+
     def reduced_to(self, smaller: DesignMatrix) -> "MeanFit":
         """A start for the model of some of the terms."""
         fit, kept = copy.copy(self), self.matrix.mask(smaller.terms)
-        fit.matrix, fit.coefficients, fit.is_whole = smaller, self.coefficients[kept], False
+        fit.matrix, fit.coefficients = smaller, self.coefficients[kept]
         fit.priors = self.priors.among(kept)
         lost = self.sums.shared @ (self.coefficients * ~kept) / np.maximum(self.sums.weights, 1e-12)
         levels, mean = self.baseline.levels + lost / 2, self.baseline.mean + np.average(lost, weights=self.present) / 2
@@ -57,11 +61,9 @@ class MeanFit:
 
     def under_first_priors(self, terms: Sequence[Term], first: Priors) -> "MeanFit":
         """With these terms back under the priors that the fit began with, and the other terms held."""
-        fit, chosen, likelihood = copy.copy(self), self.matrix.mask(terms), self.local.likelihood
-        fit.coefficients = self.coefficients * ~chosen
-        linear = (likelihood.linear - likelihood.information @ fit.coefficients)[chosen]
-        information = likelihood.information[np.ix_(chosen, chosen)]
-        fit.coefficients[chosen] = first.among(chosen).mode(Quadratic(linear, information))
+        fit, chosen = copy.copy(self), self.matrix.mask(terms)
+        fit.coefficients = self.coefficients.copy()
+        fit.coefficients[chosen] = first.among(chosen).mode(self.local.likelihood.of_part(chosen, self.coefficients))
         fit.baseline = self.local.baseline.after(fit.coefficients - self.evaluated.coefficients)
         covariances = [
             (first if chosen[place].all() else self.priors).covariances[index]

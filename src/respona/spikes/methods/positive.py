@@ -101,8 +101,8 @@ def own_fit(unit: Unit, layout: Layout, count: int) -> PositiveFit | None:
     """With so many components, if it settles."""
     # The mean rate leaves these kernels open. From a broad start, each event would be given the next one's response.
     even = [kernel for kernel in layout.kernels if _overlaps_evenly(unit, kernel)]
-    mean = unit.mean.under_first_priors(even, unit.job.first_priors) if even else None
-    fit = start(unit if mean is None else replace(unit, mean=mean), layout)
+    starting = replace(unit, mean=unit.mean.under_first_priors(even, unit.job.first_priors)) if even else unit
+    fit = start(starting, layout)
     fit.keeps_mean_rate = not even
     # Beside the mean rate, amplitudes that vary look like spikes that excite each other.
     if history := unit.history and unit.history.only_suppressing():

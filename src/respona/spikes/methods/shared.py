@@ -113,9 +113,7 @@ def _by_type(fits: list[PositiveFit]) -> dict[str, list[tuple[np.ndarray, Quadra
         places = np.arange(len(values)).reshape(len(single.layout.kernels), single.components, -1)
         for term, place in zip(single.layout.kernels, places, strict=True):
             place = place[:, : term.size].ravel()
-            information = whole.information[np.ix_(place, place)]
-            linear = whole.linear[place] - whole.information[place] @ values + information @ values[place]
-            found.setdefault(term.name, []).append((values[place], Quadratic(linear, information)))
+            found.setdefault(term.name, []).append((values[place], whole.of_part(place, values)))
     return found
 
 

@@ -19,6 +19,12 @@ class Quadratic:
     linear: np.ndarray
     information: np.ndarray
 
+    def of_part(self, part: np.ndarray, values: np.ndarray) -> "Quadratic":
+        """Of the values that `part` marks or lists, with all others held at these `values`."""
+        others = values.copy()
+        others[part] = 0
+        return Quadratic(self.linear[part] - self.information[part] @ others, self.information[np.ix_(part, part)])
+
 
 @dataclass(frozen=True)
 class Priors:
